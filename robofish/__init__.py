@@ -1,0 +1,46 @@
+"""Rank models of fish behaviour by how well they predict fish that meet a robot.
+
+The names in `__all__` are the public interface; each is imported when it is first used.
+"""
+
+import importlib
+import importlib.util
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_PUBLIC = {
+    "FishModel": "sim.fish.model",
+    "InputError": "tracking.errors",
+    "Parameter": "sim.fish.model",
+    "Tank": "tracking.tank",
+    "Track": "tracking.track",
+    "View": "sim.fish.model",
+    "make_env": "robofish.simulation",
+    "read_track": "tracking.formats",
+    "write_track": "tracking.formats",
+}
+__all__ = ["FishModel", "InputError", "Parameter", "Tank", "Track", "View", "make_env", "read_track", "write_track"]
+
+if TYPE_CHECKING:
+    from robofish.simulation import make_env
+    from sim.fish.model import FishModel, Parameter, View
+    from tracking.errors import InputError
+    from tracking.formats import read_track, write_track
+    from tracking.tank import Tank
+    from tracking.track import Track
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'robofish' has no attribute {name!r}")
+    for package in ("hardware", "sim", "evaluation", "tracking"):
+        spec = importlib.util.find_spec(package)
+        if spec and spec.origin and Path(spec.origin).resolve().parent != Path(__file__).resolve().parents[1] / package:
+            raise ImportError(f"{spec.origin} hides robofish's own package {package!r}; give it another name")
+    return getattr(importlib.import_module(_PUBLIC[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Tanks, tracks, their file formats, calibration and the video tracker."""

@@ -1,0 +1,38 @@
+"""What the user says about a track file, because the file does not."""
+
+import math
+from dataclasses import dataclass, replace
+
+from tracking.errors import InputError
+from tracking.tank import Tank
+from tracking.track import Track
+
+
+@dataclass(frozen=True)
+class Given:
+    tank: Tank | None = None
+    fps: float | None = None
+    cm_per_px: float | None = None
+
+    def __post_init__(self) -> None:
+        for flag, value in (("--fps", self.fps), ("--cm-per-px", self.cm_per_px)):
+            if value is not None and not 0 < value < math.inf:
+                raise InputError(f"{flag} is {value}; expected a positive number")
+
+    def need_fps(self) -> float:
+        if self.fps is None:
+            raise InputError("holds no times; give the frame rate with --fps")
+        return self.fps
+
+    def complete(self, track: Track) -> Track:
+        """Add the tank, and turn pixels into cm. The picture's top left corner is taken as the tank's."""
+        if self.tank and track.tank and self.tank.size_cm != track.tank.size_cm:
+            raise InputError(f"says that its tank is {track.tank}, but --tank says {self.tank}; leave --tank out")
+        track = replace(track, tank=self.tank or track.tank)
+        if track.unit == "cm" or self.cm_per_px is None:
+            return track
+        if track.tank is None:
+            raise InputError("is in pixels; give --tank beside --cm-per-px, so that its centre is known")
+        width, height = track.tank.size_cm
+        poses = track.poses * [self.cm_per_px, -self.cm_per_px, 1] + [-width / 2, height / 2, 0]
+        return replace(track, poses=poses, unit="cm")

@@ -1,0 +1,98 @@
+"""A track's scored part on the common 25 Hz grid, with what cannot be trusted masked."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tracking.errors import InputError
+from tracking.tank import Tank
+from tracking.track import TICK_S, Status, Track
+
+VELOCITY_TICKS = 5  # 0.2 s: steps from frame to frame are mostly tracker noise
+MAX_SPEED_CM_S = 60.0
+MOVING_CM_S = 1.0
+BRIDGE_S = 0.5  # shorter gaps are interpolated
+STILL_CM = 1.0
+OUTSIDE_CM = 1.0  # calibration error can put a fish at the wall this far beyond it
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """Positions are complex numbers x + iy in cm, and are interpolated even where they are not `valid`."""
+
+    tank: Tank
+    time_s: np.ndarray  # (ticks,)
+    position: np.ndarray  # (agents, ticks)
+    valid: np.ndarray  # (agents, ticks)
+
+    @cached_property
+    def velocity(self) -> np.ndarray:
+        """In cm/s, over the 0.2 s up to each tick; NaN unless all of that time is valid."""
+        n = VELOCITY_TICKS
+        velocity = np.full(self.position.shape, np.nan, complex)
+        if self.valid.shape[1] > n:
+            whole = np.logical_and.reduce([self.valid[:, k : k - n or None] for k in range(n + 1)])
+            velocity[:, n:] = np.where(whole, (self.position[:, n:] - self.position[:, :-n]) / (n * TICK_S), np.nan)
+        return velocity
+
+    def poses(self, moving_cm_s: float = MOVING_CM_S) -> np.ndarray:
+        """(ticks, agents, 3), headed the way each agent last moved."""
+        ticks = np.arange(len(self.time_s))
+        moving = np.abs(self.velocity) > moving_cm_s
+        latest = np.maximum.accumulate(np.where(moving, ticks, moving.argmax(axis=1)[:, None]), axis=1)
+        heading = np.nan_to_num(np.angle(np.take_along_axis(self.velocity, latest, axis=1)))
+        return np.stack([self.position.real.T, self.position.imag.T, heading.T], axis=2)
+
+
+def points(position: np.ndarray) -> np.ndarray:
+    """Complex positions as rows of x and y."""
+    return np.ascontiguousarray(position).view(float).reshape(-1, 2)
+
+
+def resample(track: Track, max_speed_cm_s: float = MAX_SPEED_CM_S) -> Motion:
+    if track.unit != "cm":
+        raise InputError(f"{track.name} is in pixels; convert it with --cm-per-px first")
+    if track.tank is None:
+        raise InputError(f"{track.name} does not say what tank it was recorded in; give --tank, such as 100x100")
+    scored = track.time_s[track.scored(track.time_s)]
+    if not len(scored):
+        raise InputError(f"{track.name} has no scored part")
+    time_s = scored[0] + TICK_S * np.arange(int((scored[-1] - scored[0]) / TICK_S + 1e-6) + 1)
+    agents = [_resample(track, track.tank, i, time_s, max_speed_cm_s) for i in range(len(track.agents))]
+    position, valid = map(np.array, zip(*agents, strict=True))
+    valid &= track.scored(time_s)
+    if "cuts_s" in track.arrays:  # a replay put its fish elsewhere at these times
+        valid[:, np.searchsorted(time_s, track.arrays["cuts_s"] - 1e-6).clip(max=len(time_s) - 1)] = False
+    return Motion(track.tank, time_s, position, valid)
+
+
+def _resample(track: Track, tank: Tank, agent: int, grid: np.ndarray, max_speed: float) -> tuple[np.ndarray, ...]:
+    xy = np.ascontiguousarray(track.poses[:, agent, :2])
+    keep = (track.status[:, agent] == Status.MEASURED) & (tank.wall(xy)[0] > -OUTSIDE_CM)
+    t, z = track.time_s[keep], xy.view(complex)[keep, 0]
+    if len(t) < 2:
+        return np.zeros(len(grid), complex), np.zeros(len(grid), bool)
+    bridge_s = max(BRIDGE_S, 1.5 * float(np.median(np.diff(track.time_s))))
+
+    # Trackers repeat the last position when they have no new one. Repeats are a real halt only if they last and the
+    # agent then moves on from the same spot. An imported fish that never moves on was most likely lost.
+    fresh = np.r_[True, z[1:] != z[:-1]]
+    if not fresh.all():
+        halts = (np.diff(t[fresh]) > bridge_s) & (np.abs(np.diff(z[fresh])) < STILL_CM)
+        lost = track.origin == "imported" and track.agents[agent].role == "fish" and fresh.sum() > 1
+        keep = fresh | np.r_[halts, not lost][np.cumsum(fresh) - 1]
+        t, z = t[keep], z[keep]
+
+    # A brief stay between two jumps is something else that the tracker took for the agent.
+    jumps = np.flatnonzero(np.abs(np.diff(z)) > max_speed * np.diff(t))
+    if len(jumps) > 1:
+        brief = np.r_[False, t[jumps[1:]] - t[jumps[:-1] + 1] < BRIDGE_S, False]
+        keep = ~brief[np.searchsorted(jumps, np.arange(len(t)))]
+        t, z = t[keep], z[keep]
+
+    valid = (grid >= t[0] - 1e-6) & (grid <= t[-1] + 1e-6)
+    for i in np.flatnonzero((np.diff(t) > bridge_s) | (np.abs(np.diff(z)) > max_speed * np.diff(t))):
+        first, last = np.searchsorted(grid, [t[i] + 1e-6, t[i + 1] - 1e-6])
+        valid[first : max(last, first + 1)] = False  # at least one tick, so that no velocity spans a jump
+    return np.interp(grid, t, z), valid

@@ -1,0 +1,59 @@
+"""Writing results whole or not at all, and saying where they came from."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from tracking.errors import InputError
+
+
+def refuse_existing(path: Path) -> None:
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise InputError(f"{path} already exists and is left as it is; choose another name, or remove it first")
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yield a path at which to make a file or folder. It becomes `path` only if the block ends without error."""
+    refuse_existing(path)
+    target = path.resolve()
+    nearest = next(parent for parent in target.parents if parent.exists())
+    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=nearest))
+    try:
+        draft = scratch / target.name
+        yield draft
+        refuse_existing(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if draft.is_dir() and target.is_dir():  # it may be someone's working directory: fill it, do not replace it
+            for child in draft.iterdir():
+                child.rename(target / child.name)
+        else:
+            draft.rename(target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def sync(path: Path) -> None:
+    """Return once the file is on the disk itself."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def provenance(**facts: Any) -> dict[str, Any]:
+    return {"robofish_version": version("robofish"), **facts}
+
+
+def check_format(found: Any, newest: int, what: str) -> None:
+    if found not in range(1, newest + 1):
+        raise InputError(f"{what} has format {found!r}; this robofish reads up to format {newest}. Upgrade robofish")

@@ -1,0 +1,160 @@
+"""The tank's outline, and where points lie in it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from tracking.errors import InputError
+
+MAX_SIZE_CM = 10_000
+MAX_CORNERS = 64
+_FORMS = "'100x100' (width by height), 'circle:60' (diameter) or 'polygon:x,y x,y x,y ...', in cm"
+
+
+@dataclass(frozen=True)
+class Tank:
+    """A rectangle, circle or polygon in cm, with the origin at the tank's centre and y up. Make one with `parse`.
+
+    Methods take points as an (n, 2) array; further columns, such as a pose's heading, are ignored.
+    """
+
+    _corners: tuple[tuple[float, float], ...] = ()  # anticlockwise
+    _radius: float = 0.0
+
+    @classmethod
+    def parse(cls, spec: Any) -> "Tank":
+        """From '100x100', 'circle:60', 'polygon:x,y x,y x,y' or a list of corners."""
+        if isinstance(spec, Tank):
+            return spec
+        try:
+            if not isinstance(spec, str):
+                return cls._polygon(spec)
+            shape, _, numbers = spec.lower().rpartition(":")
+            if shape.strip() == "polygon":
+                return cls._polygon([corner.split(",") for corner in numbers.split()])
+            sizes = [float(size) for size in numbers.split("x")]
+            if all(0 < size <= MAX_SIZE_CM for size in sizes):
+                if shape.strip() == "circle" and len(sizes) == 1:
+                    return cls(_radius=sizes[0] / 2)
+                if not shape:
+                    return cls(_rectangle(*(size / 2 for size in sizes)))
+        except InputError:
+            raise
+        except (TypeError, ValueError):
+            pass
+        raise InputError(f"cannot read {spec!r} as a tank; expected {_FORMS}, up to {MAX_SIZE_CM} cm")
+
+    @classmethod
+    def _polygon(cls, corners: Any) -> "Tank":
+        xy = np.array([(float(x), float(y)) for x, y in corners]).reshape(-1, 2)
+        if not 3 <= len(xy) <= MAX_CORNERS or not (np.abs(xy) <= MAX_SIZE_CM).all():
+            raise InputError(f"a polygon needs 3 to {MAX_CORNERS} corners within {MAX_SIZE_CM} cm of the centre")
+        z = xy[:, 0] + 1j * xy[:, 1]
+        edge = np.roll(z, -1) - z
+        side = (edge.conj()[:, None] * (z - z[:, None])).imag  # of corner j, seen along edge i
+        straddles = side * np.roll(side, -1, axis=1) < -1e-9
+        area = (z.conj() * edge).imag.sum() / 2
+        if (straddles & straddles.T).any() or abs(area) < 1e-6 or not edge.all():
+            raise InputError("the polygon crosses itself or has no area; list each corner once, going round the wall")
+        return cls(tuple(map(tuple, xy[:: 1 if area > 0 else -1].tolist())))
+
+    def __str__(self) -> str:
+        if self._radius:
+            return f"circle:{2 * self._radius:.12g}"
+        if self._geometry[2]:
+            return "{:.12g}x{:.12g}".format(*self.size_cm)
+        return "polygon:" + " ".join(f"{x:.12g},{y:.12g}" for x, y in self._corners)
+
+    def __repr__(self) -> str:
+        return f"Tank.parse({str(self)!r})"
+
+    @cached_property
+    def outline(self) -> np.ndarray:
+        """Points along the wall, anticlockwise, the first repeated at the end."""
+        if self._radius:
+            angle = np.linspace(0, 2 * np.pi, 129)
+            return self._radius * np.column_stack([np.cos(angle), np.sin(angle)])
+        return np.array(self._corners + self._corners[:1])
+
+    @cached_property
+    def size_cm(self) -> tuple[float, float]:
+        """Width and height of the smallest centred rectangle that holds the tank."""
+        width, height = 2 * np.abs(self.outline).max(axis=0)
+        return float(width), float(height)
+
+    @cached_property
+    def _geometry(self) -> tuple[np.ndarray, float, bool]:
+        return self.outline, self._radius, self._corners == _rectangle(self.size_cm[0] / 2, self.size_cm[1] / 2)
+
+    def wall(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Distance to the nearest wall (n,), negative outside, and the unit vector into the tank there (n, 2)."""
+        return _walls(np.ascontiguousarray(points, float), *self._geometry)
+
+    def clamp(self, points: np.ndarray, margin_cm: float = 0.0) -> np.ndarray:
+        """A copy, with every point moved to at least `margin_cm` inside the wall."""
+        points = np.array(points, float, order="C")
+        _clamp(points, float(margin_cm), *self._geometry)
+        return points
+
+    def interior(self, margin_cm: float) -> np.ndarray:
+        """A fine, even grid of the points that lie at least `margin_cm` from the wall."""
+        x, y = np.meshgrid(*(np.linspace(-size / 2, size / 2, 101) for size in self.size_cm))
+        points = np.column_stack([x.ravel(), y.ravel()])
+        return points[self.wall(points)[0] >= margin_cm]
+
+
+def _rectangle(x: float, y: float) -> tuple[tuple[float, float], ...]:
+    return (-x, -y), (x, -y), (x, y), (-x, y)
+
+
+@njit(cache=True)
+def _nearest(x: float, y: float, outline: np.ndarray, radius: float, rectangle: bool) -> tuple[float, float, float]:
+    if radius > 0:
+        r = math.sqrt(x * x + y * y)
+        return (radius - r, -x / r, -y / r) if r != 0 else (radius, 1.0, 0.0)
+    if rectangle:
+        to_x, to_y = outline[2, 0] - abs(x), outline[2, 1] - abs(y)
+        if to_x >= 0 or to_y >= 0:
+            return (to_x, -math.copysign(1.0, x), 0.0) if to_x < to_y else (to_y, 0.0, -math.copysign(1.0, y))
+    best, away_x, away_y, nearest, inside = math.inf, math.nan, math.nan, 0, False
+    for i in range(len(outline) - 1):
+        px, py = x - outline[i, 0], y - outline[i, 1]
+        ex, ey = outline[i + 1, 0] - outline[i, 0], outline[i + 1, 1] - outline[i, 1]
+        along = min(max((px * ex + py * ey) / (ex * ex + ey * ey), 0.0), 1.0)
+        dx, dy = px - along * ex, py - along * ey
+        if dx * dx + dy * dy < best:
+            best, away_x, away_y, nearest = dx * dx + dy * dy, dx, dy, i
+        if (py < 0) != (y < outline[i + 1, 1]) and px < ex * py / ey:
+            inside = not inside
+    distance = math.sqrt(away_x * away_x + away_y * away_y)
+    if distance < 1e-9:  # on the wall, where only the edge can say which way is in
+        ex, ey = outline[nearest + 1, 0] - outline[nearest, 0], outline[nearest + 1, 1] - outline[nearest, 1]
+        return 0.0, -ey / math.hypot(ex, ey), ex / math.hypot(ex, ey)
+    if not inside:
+        distance = -distance
+    return distance, away_x / distance, away_y / distance
+
+
+@njit(cache=True)
+def _walls(points: np.ndarray, outline: np.ndarray, radius: float, rectangle: bool) -> tuple[np.ndarray, np.ndarray]:
+    distance, inward = np.empty(len(points)), np.empty((len(points), 2))
+    for i in range(len(points)):
+        distance[i], inward[i, 0], inward[i, 1] = _nearest(points[i, 0], points[i, 1], outline, radius, rectangle)
+    return distance, inward
+
+
+@njit(cache=True)
+def _clamp(points: np.ndarray, margin: float, outline: np.ndarray, radius: float, rectangle: bool) -> None:
+    for i in range(len(points)):
+        if rectangle and outline[2, 0] - abs(points[i, 0]) >= margin and outline[2, 1] - abs(points[i, 1]) >= margin:
+            continue
+        for _ in range(32):  # in a corner, leaving one wall can mean nearing the other
+            distance, nx, ny = _nearest(points[i, 0], points[i, 1], outline, radius, rectangle)
+            if not distance < margin - 1e-9:
+                break
+            points[i, 0] += (margin - distance) * nx
+            points[i, 1] += (margin - distance) * ny
