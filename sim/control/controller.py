@@ -1,0 +1,94 @@
+"""Seen poses in, velocity commands out, once a tick."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from sim.control.goals import Goals
+from sim.control.policy import Policy
+from sim.control.scene import Scene
+from sim.control.setup import Setup
+from sim.control.steering import steer
+from tracking.motion import points
+from tracking.track import TICK_S
+
+VELOCITY_S = 0.15  # time constants of the velocity estimates
+DRIFT_S = 1.5
+
+
+class Controller:
+    """Call `reset`, then `command` and `sense` in turn. Poses are (tanks, 3), and NaN where unseen.
+
+    Without a policy the caller gives the waypoints, through `aim`.
+    """
+
+    def __init__(self, setup: Setup, policy: Policy | None, n: int) -> None:
+        self.setup, self._policy = setup, policy
+        self.goals = Goals(setup, n)
+        self.tick = 0
+        self._robot, self._fish, self._command = np.zeros((3, n, 3))
+        self._velocities = np.zeros((n, 3, 2))  # robot, fish, fish's drift
+        self._waypoint = np.zeros((n, 2))
+        self._unseen_ticks = np.zeros(n, int)
+        self._memory = np.zeros((n, len(policy.first_memory) if policy else 0))
+
+    def reset(self, tanks: np.ndarray, robot: np.ndarray, fish: np.ndarray, goal_seeds: np.ndarray) -> None:
+        """Start the tanks with these indices afresh; the other arguments have one row for each."""
+        self._robot[tanks], self._fish[tanks], self._waypoint[tanks] = robot, fish, robot[:, :2]
+        self._command[tanks] = self._velocities[tanks] = self._unseen_ticks[tanks] = 0
+        self._memory[tanks] = self._policy.first_memory if self._policy else ()
+        self.goals.reset(tanks, fish, goal_seeds)
+
+    def sense(self, robot: np.ndarray, fish: np.ndarray) -> None:
+        self.tick += 1
+        _sense(robot, fish, self._robot, self._fish, self._velocities, self._unseen_ticks)
+        if self.setup.robot.drive == "differential":
+            np.copyto(self._robot[:, 2], robot[:, 2], where=np.isfinite(robot[:, 2]))
+        elif self.setup.robot.lure == "steered":  # a stepper goes where it is told, and a camera can mistake the tail
+            self._robot[:, 2] += self._command[:, 2] * TICK_S
+        self.goals.update(fish, self.tick * TICK_S)
+
+    def scene(self) -> Scene:
+        robot, fish, command = (rows[:, 0] + 1j * rows[:, 1] for rows in (self._robot, self._fish, self._command))
+        facing = np.zeros_like(robot)
+        if self.setup.robot.drive == "differential":
+            facing = np.exp(1j * self._robot[:, 2])
+            command *= facing
+        robot_velocity, fish_velocity, fish_drift = self._velocities.view(complex)[..., 0].T
+        goal = self.goals.position.view(complex)[:, 0].copy()
+        return Scene(self.setup, robot, fish, goal, robot_velocity, fish_velocity, fish_drift, command, facing)
+
+    def aim(self, waypoints: np.ndarray) -> None:
+        self._waypoint = self.setup.robot.reach.clamp(points(waypoints))
+
+    def command(self) -> np.ndarray:
+        """(tanks, 3), as `sim.control.steering` defines it. The robot brakes while it or the fish is unseen."""
+        if self._policy and self.tick % self._policy.decision_ticks == 0:
+            self.aim(self._policy.waypoints(self.scene(), self._memory))
+        steer(self.setup.robot, self._robot, self._waypoint, self._unseen_ticks == 0, self._command)
+        return self._command
+
+
+@njit(cache=True)
+def _sense(
+    robot: np.ndarray,
+    fish: np.ndarray,
+    last_robot: np.ndarray,
+    last_fish: np.ndarray,
+    velocities: np.ndarray,
+    unseen_ticks: np.ndarray,
+) -> None:
+    for i in range(len(robot)):
+        unseen_ticks[i] += 1
+        if not math.isfinite(robot[i, 0] + robot[i, 1] + fish[i, 0] + fish[i, 1]):
+            continue
+        per_second = 1 / (unseen_ticks[i] * TICK_S)
+        unseen_ticks[i] = 0
+        for axis in range(2):
+            robot_velocity = (robot[i, axis] - last_robot[i, axis]) * per_second
+            fish_velocity = (fish[i, axis] - last_fish[i, axis]) * per_second
+            velocities[i, 0, axis] += (robot_velocity - velocities[i, 0, axis]) * (TICK_S / VELOCITY_S)
+            velocities[i, 1, axis] += (fish_velocity - velocities[i, 1, axis]) * (TICK_S / VELOCITY_S)
+            velocities[i, 2, axis] += (fish_velocity - velocities[i, 2, axis]) * (TICK_S / DRIFT_S)
+            last_robot[i, axis], last_fish[i, axis] = robot[i, axis], fish[i, axis]

@@ -1,0 +1,67 @@
+"""The sequence of goals in each tank."""
+
+from collections import defaultdict
+
+import numpy as np
+from numba import njit
+
+from sim.control.setup import Setup
+from tracking.track import Goal
+
+
+class Goals:
+    """A tank's goals depend on its own seed and its fish's start, and on nothing else in the batch."""
+
+    def __init__(self, setup: Setup, n: int) -> None:
+        self._task, self._sites = setup.task, setup.goal_sites()
+        self._state = np.zeros(n, np.uint64)
+        self._log: dict[int, list[Goal]] = defaultdict(list)
+        self.position = np.zeros((n, 2))
+        self.count = np.zeros(n, int)
+
+    def reset(self, tanks: np.ndarray, fish: np.ndarray, seeds: np.ndarray) -> None:
+        self._state[tanks], self.count[tanks] = seeds, 0
+        self.position[tanks] = fish[:, :2]  # so that the first goal keeps its distance from the fish
+        for tank in tanks.tolist():
+            self._log[tank].clear()
+        self._next(tanks, 0.0)
+
+    def update(self, fish: np.ndarray, time_s: float) -> None:
+        tanks = _arrived(fish, self.position, self._task.goal_radius_cm)
+        if len(tanks):
+            self.count[tanks] += 1
+            self._next(tanks, time_s)
+
+    def log(self, tank: int) -> tuple[Goal, ...]:
+        goals = self._log[tank]
+        ends = [*(goal.set_s for goal in goals[1:]), None]
+        return tuple(goal._replace(reached_s=end) for goal, end in zip(goals, ends, strict=True))
+
+    def _next(self, tanks: np.ndarray, time_s: float) -> None:
+        if self._task.goals_cm:
+            self.position[tanks] = self._sites[self.count[tanks] % len(self._sites)]
+        else:
+            _draw(tanks, self.position, self._state, self._sites, self._task.goal_spacing_cm)
+        for tank, (x, y) in zip(tanks.tolist(), self.position[tanks].tolist(), strict=True):
+            self._log[tank].append(Goal(x, y, time_s, None))
+
+
+@njit(cache=True)
+def _arrived(fish: np.ndarray, goal: np.ndarray, radius: float) -> np.ndarray:
+    tanks, found = np.empty(len(fish), np.int64), 0
+    for i in range(len(fish)):
+        if (fish[i, 0] - goal[i, 0]) ** 2 + (fish[i, 1] - goal[i, 1]) ** 2 <= radius**2:
+            tanks[found] = i
+            found += 1
+    return tanks[:found]
+
+
+@njit(cache=True)
+def _draw(tanks: np.ndarray, goal: np.ndarray, state: np.ndarray, sites: np.ndarray, spacing: float) -> None:
+    for i in tanks:
+        for _ in range(100 * len(sites)):
+            state[i] = state[i] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)  # Knuth's LCG
+            site = (state[i] >> np.uint64(33)) % np.uint64(len(sites))
+            if (sites[site, 0] - goal[i, 0]) ** 2 + (sites[site, 1] - goal[i, 1]) ** 2 >= spacing**2:
+                break
+        goal[i, 0], goal[i, 1] = sites[site, 0], sites[site, 1]

@@ -1,0 +1,73 @@
+"""From a waypoint to a velocity command that keeps the robot's limits.
+
+A command is (vx, vy, turn rate) for a gantry, and (forward speed, 0, turn rate) for a differential drive.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from sim.control.setup import Robot
+from tracking.track import TICK_S
+
+WAYPOINT_GAIN = 2.5  # cm/s for each cm still to go
+TURN_GAIN = 4.0  # rad/s for each rad still to turn
+
+
+def steer(robot: Robot, pose: np.ndarray, waypoint: np.ndarray, go: np.ndarray, command: np.ndarray) -> None:
+    """Update `command` (tanks, 3) in place. Where `go` is false, brake."""
+    wheeled = robot.drive == "differential"
+    # Aim so that, after the delay and the braking distance, the lure is still within its reach.
+    horizon_s = robot.response.delay_s + robot.response.lag_s + robot.max_speed_cm_s / robot.max_acceleration_cm_s2
+    allowed = robot.reach.clamp(_ahead(pose, waypoint, horizon_s, robot.max_speed_cm_s, wheeled))
+    turn_limit = robot.max_turn_rad_s if wheeled or robot.lure == "steered" else 0.0
+    limits = robot.max_speed_cm_s, robot.max_acceleration_cm_s2 * TICK_S, turn_limit
+    _limit(command, pose, waypoint, go, allowed, horizon_s, wheeled, *limits)
+
+
+@njit(cache=True)
+def _ahead(pose: np.ndarray, waypoint: np.ndarray, seconds: float, top_speed: float, wheeled: bool) -> np.ndarray:
+    """Where the wanted velocity would take the robot in this time."""
+    ahead = np.empty((len(pose), 2))
+    for i in range(len(pose)):
+        dx, dy = waypoint[i, 0] - pose[i, 0], waypoint[i, 1] - pose[i, 1]
+        distance = math.sqrt(dx * dx + dy * dy) + 1e-12
+        share = min(WAYPOINT_GAIN, top_speed / distance) * seconds
+        if wheeled:  # drive only as far as the chassis faces the waypoint
+            cos, sin = math.cos(pose[i, 2]), math.sin(pose[i, 2])
+            forward = max(dx * cos + dy * sin, 0.0) ** 3 / distance**2
+            dx, dy = forward * cos, forward * sin
+        ahead[i, 0], ahead[i, 1] = pose[i, 0] + share * dx, pose[i, 1] + share * dy
+    return ahead
+
+
+@njit(cache=True)
+def _limit(
+    command: np.ndarray,
+    pose: np.ndarray,
+    waypoint: np.ndarray,
+    go: np.ndarray,
+    allowed: np.ndarray,
+    horizon_s: float,
+    wheeled: bool,
+    top_speed: float,
+    top_change: float,
+    top_turn: float,
+) -> None:
+    for i in range(len(pose)):
+        vx, vy, turn = 0.0, 0.0, 0.0
+        if go[i]:
+            vx, vy = (allowed[i, 0] - pose[i, 0]) / horizon_s, (allowed[i, 1] - pose[i, 1]) / horizon_s
+            if wheeled:
+                vx, vy = max(vx * math.cos(pose[i, 2]) + vy * math.sin(pose[i, 2]), 0.0), 0.0
+            if top_turn > 0:
+                dx, dy = waypoint[i, 0] - pose[i, 0], waypoint[i, 1] - pose[i, 1]
+                error = (math.atan2(dy, dx) - pose[i, 2] + math.pi) % (2 * math.pi) - math.pi
+                turn = min(max(TURN_GAIN * error, -top_turn), top_turn) * min(dx * dx + dy * dy, 1.0)
+        scale = top_speed / max(math.sqrt(vx * vx + vy * vy), top_speed)
+        ax, ay = vx * scale - command[i, 0], vy * scale - command[i, 1]
+        scale = top_change / max(math.sqrt(ax * ax + ay * ay), top_change)
+        command[i, 0] += ax * scale
+        command[i, 1] += ay * scale
+        command[i, 2] = turn

@@ -1,0 +1,20 @@
+"""The baseline fish."""
+
+import numpy as np
+
+from sim.fish.model import FishModel, Parameter, View
+
+
+class Follow(FishModel):
+    """Faces its nearest neighbour and swims at it at a constant speed, stopping `gap_cm` short. No noise."""
+
+    parameters = {"speed_cm_s": Parameter(10, 0.5, 30), "gap_cm": Parameter(3, 0, 20)}
+
+    def step(self, view: View, rng: np.random.Generator) -> np.ndarray:
+        here = view.fish[:, -1, 0] + 1j * view.fish[:, -1, 1]
+        offsets = view.neighbours[:, :, -1, 0] + 1j * view.neighbours[:, :, -1, 1] - here[:, None]
+        offset = offsets[np.arange(len(here)), np.abs(offsets).argmin(axis=1)]
+        distance = np.abs(offset)
+        stride = (distance - self.traits["gap_cm"]).clip(0, self.traits["speed_cm_s"] * self.dt_s)
+        there = here + offset * (stride / np.maximum(distance, 1e-12))
+        return np.column_stack([there.real, there.imag, np.where(distance > 0, np.angle(offset), view.fish[:, -1, 2])])

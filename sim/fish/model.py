@@ -1,0 +1,61 @@
+"""The interface of every fish model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tracking.errors import InputError
+from tracking.tank import Tank
+
+
+class Parameter(NamedTuple):
+    default: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """What n fish know. Poses are x, y (cm) and heading (rad), one per time step of the model, oldest first."""
+
+    fish: np.ndarray  # (n, history, 3)
+    neighbours: np.ndarray  # (n, neighbours, history, 3)
+    tank: Tank
+
+
+class FishModel(ABC):
+    """One fish in each of n independent tanks. Only `step` must be written.
+
+    The simulator works on a copy of the model, interpolates its steps to 25 Hz, and keeps the fish inside the walls.
+    Draw random numbers only from the generator that is passed in.
+    """
+
+    dt_s: float = 0.04
+    history: int = 1  # poses that `step` needs, the present one included
+    parameters: Mapping[str, Parameter] = {}
+
+    def __init__(self, **values: float) -> None:
+        self.values = {name: float(parameter.default) for name, parameter in self.parameters.items()} | values
+        for name, value in self.values.items():
+            if name not in self.parameters:
+                raise InputError(f"{type(self).__name__} has no parameter {name!r}; it has {list(self.parameters)}")
+            low, high = self.parameters[name][1:3]
+            if not low <= value <= high:
+                raise InputError(f"{type(self).__name__}: {name} is {value}; expected {low} to {high}")
+
+    def allocate(self, n: int) -> None:
+        """Make room for n fish. `traits` holds each fish's own value of each parameter."""
+        self.traits = {name: np.full(n, float(value)) for name, value in self.values.items()}
+
+    def draw(self, tanks: np.ndarray, rng: np.random.Generator) -> None:  # noqa: B027
+        """Put new individuals into the tanks with these indices."""
+
+    def restart(self, tanks: np.ndarray, view: View) -> None:  # noqa: B027
+        """Clear these fish's memory, or rebuild it from their history in `view`. They stay the same individuals."""
+
+    @abstractmethod
+    def step(self, view: View, rng: np.random.Generator) -> np.ndarray:
+        """The poses (n, 3) one time step later."""

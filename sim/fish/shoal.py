@@ -1,0 +1,96 @@
+"""Runs any fish model on the simulator's 25 Hz clock, inside the walls."""
+
+import copy
+import math
+
+import numpy as np
+from numba import njit
+
+from sim.fish.model import FishModel, View
+from tracking.errors import InputError
+from tracking.tank import Tank
+from tracking.track import TICK_S
+
+WALL_CM = 0.3  # half a fish's width
+MIN_DT_S, MAX_DT_S, MAX_HISTORY = 0.005, 2.0, 500
+
+
+class Shoal:
+    """One fish in each of n tanks, each with one neighbour."""
+
+    def __init__(self, model: FishModel, tank: Tank, n: int, rng: np.random.Generator) -> None:
+        if not (MIN_DT_S <= model.dt_s <= MAX_DT_S and 1 <= model.history <= MAX_HISTORY):
+            raise InputError(
+                f"{type(model).__name__} has dt_s = {model.dt_s} and history = {model.history}; "
+                f"expected {MIN_DT_S} to {MAX_DT_S} s, and 1 to {MAX_HISTORY} poses"
+            )
+        self.model = copy.deepcopy(model)
+        self.model.allocate(n)
+        self._rng = rng
+        self._view = View(np.zeros((n, model.history, 3)), np.zeros((n, 1, model.history, 3)), tank)
+        self._from, self._to, self._neighbours, self.poses = (np.zeros((n, 3)) for _ in range(4))
+        self._lead_s = 0.0  # how far `_to` lies in the future
+
+    def reset(self, tanks: np.ndarray, fish: np.ndarray, neighbours: np.ndarray) -> None:
+        """New individuals in the tanks with these indices. The other arguments are as for `restart`."""
+        self.model.draw(tanks, self._rng)
+        self.restart(tanks, fish, neighbours)
+
+    def restart(self, tanks: np.ndarray, fish: np.ndarray, neighbours: np.ndarray) -> None:
+        """Put the same individuals elsewhere: (tanks, history, 3) one model step apart, or (tanks, 1, 3) at rest."""
+        now = self._view.tank.clamp(fish[:, -1], WALL_CM)
+        self._view.fish[tanks], self._view.neighbours[tanks, 0] = fish, neighbours
+        self._view.fish[tanks, -1] = now
+        self._from[tanks] = self._to[tanks] = self.poses[tanks] = now
+        self._neighbours[tanks] = neighbours[:, -1]
+        if len(tanks) == len(self.poses):
+            self._lead_s = 0.0
+        self.model.restart(tanks, self._view)
+
+    def advance(self, neighbours: np.ndarray | None) -> None:
+        """Move on one tick, at whose end the neighbours are as given. With None, fish 2k and 2k + 1 are a pair."""
+        while self._lead_s < TICK_S - 1e-9:
+            if neighbours is None:
+                seen = self._to.reshape(-1, 2, 3)[:, ::-1].reshape(-1, 3)
+            else:
+                seen = _blend(self._neighbours, neighbours, self._lead_s / TICK_S)
+            self._view.neighbours[:, 0, -1] = seen
+            self._from, self._to = self._to, self._step()
+            _push(self._view.fish, self._to)
+            _push(self._view.neighbours[:, 0], seen)  # the newest entry is a stand-in until that time has come
+            self._lead_s += self.model.dt_s
+        self._lead_s -= TICK_S
+        self.poses = _blend(self._from, self._to, 1 - self._lead_s / self.model.dt_s)
+        if self._lead_s > 1e-9:  # a straight line between two steps can cut a corner
+            self.poses = self._view.tank.clamp(self.poses)
+        if neighbours is not None:
+            self._neighbours = neighbours.copy()
+
+    def _step(self) -> np.ndarray:
+        poses = np.asarray(self.model.step(self._view, self._rng), float)
+        if poses.shape != self.poses.shape or not math.isfinite(poses.sum()):
+            found = f"shape {poses.shape}" if poses.shape != self.poses.shape else "NaN or infinity"
+            raise InputError(f"{type(self.model).__name__}.step gave {found}; expected finite {self.poses.shape} poses")
+        return self._view.tank.clamp(poses, WALL_CM)
+
+
+@njit(cache=True)
+def _blend(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
+    poses = np.empty((len(start), 3))
+    for i in range(len(start)):
+        turn = end[i, 2] - start[i, 2]
+        heading = start[i, 2] + share * (turn - math.tau * np.rint(turn / math.tau))
+        poses[i, 0] = start[i, 0] + share * (end[i, 0] - start[i, 0])
+        poses[i, 1] = start[i, 1] + share * (end[i, 1] - start[i, 1])
+        poses[i, 2] = heading - math.tau * np.rint(heading / math.tau)
+    return poses
+
+
+@njit(cache=True)
+def _push(history: np.ndarray, newest: np.ndarray) -> None:
+    last = history.shape[1] - 1
+    for i in range(len(history)):
+        for column in range(3):
+            for k in range(last):
+                history[i, k, column] = history[i, k + 1, column]
+            history[i, last, column] = newest[i, column]

@@ -1,0 +1,122 @@
+"""How a robot moves when commanded, and how that response is measured from a trial."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from sim.control.setup import MAX_DELAY_S, Response, Setup
+from tracking.track import TICK_S
+
+SWIVEL_CM = 1.5  # a swivelling lure lines up with its path over about this distance
+
+
+class Robots:
+    """One robot in each of `n` tanks. A command acts after a dead time, through a first-order lag, within limits."""
+
+    def __init__(self, setup: Setup, n: int) -> None:
+        self._setup = setup
+        self.chassis = np.zeros((n, 3))  # x, y, and the heading that the motors hold
+        self._swivel = np.zeros(n)
+        self._velocity = np.zeros((n, 3))
+        self._response = np.zeros((n, 3))  # delay in ticks, share of the lag made up in one tick, gain
+        self._commands = np.zeros((round(MAX_DELAY_S / TICK_S) + 2, n, 3))
+        self._tick = 0
+
+    def reset(self, tanks: np.ndarray, poses: np.ndarray, responses: np.ndarray) -> None:
+        """`responses` holds one `Response.row` for each tank."""
+        self.chassis[tanks], self._swivel[tanks] = poses, poses[:, 2]
+        self._velocity[tanks] = self._commands[:, tanks] = 0
+        delay_s, lag_s, gain, _ = responses.T
+        self._response[tanks] = np.column_stack([delay_s.clip(0, MAX_DELAY_S) / TICK_S, _catch_up(lag_s), gain])
+
+    @property
+    def lure(self) -> np.ndarray:
+        poses = self.chassis.copy()
+        if self._setup.robot.lure == "swivel":
+            poses[:, 2] = self._swivel
+        return poses
+
+    def advance(self, commands: np.ndarray) -> None:
+        robot = self._setup.robot
+        self._tick += 1
+        self._commands[self._tick % len(self._commands)] = commands
+        limits = robot.max_speed_cm_s, robot.max_acceleration_cm_s2 * TICK_S
+        state = self.chassis, self._swivel, self._velocity
+        _advance(*state, self._commands, self._tick, self._response, robot.drive == "differential", *limits)
+        self.chassis = self._setup.tank.clamp(self.chassis)
+
+
+def _catch_up(lag_s: np.ndarray | float) -> np.ndarray | float:
+    """The discrete lag whose mean delay is exactly `lag_s`."""
+    return TICK_S / (TICK_S + lag_s)
+
+
+@njit(cache=True)
+def swivel(heading: float, dx: float, dy: float) -> float:
+    """The heading of a lure that trails like a vane, after it is dragged by (dx, dy)."""
+    distance = math.sqrt(dx * dx + dy * dy)
+    error = math.atan2(dy, dx) - heading
+    return heading + (error - math.tau * np.rint(error / math.tau)) * distance / (distance + SWIVEL_CM)
+
+
+@njit(cache=True)
+def _advance(
+    chassis: np.ndarray,
+    vane: np.ndarray,
+    velocity: np.ndarray,
+    commands: np.ndarray,
+    tick: int,
+    response: np.ndarray,
+    wheeled: bool,
+    top_speed: float,
+    top_change: float,
+) -> None:
+    slots = len(commands)
+    newest = tick % slots
+    for i in range(len(chassis)):
+        whole, catch_up, gain = int(response[i, 0]), response[i, 1], response[i, 2]
+        part = response[i, 0] - whole
+        new, old = newest - whole, newest - whole - 1  # negative indices go round the ring
+        vx = gain * (commands[new, i, 0] * (1 - part) + commands[old, i, 0] * part)
+        vy = gain * (commands[new, i, 1] * (1 - part) + commands[old, i, 1] * part)
+        turn = commands[new, i, 2] * (1 - part) + commands[old, i, 2] * part
+        scale = top_speed / max(math.sqrt(vx * vx + vy * vy), top_speed)
+        ax, ay = (vx * scale - velocity[i, 0]) * catch_up, (vy * scale - velocity[i, 1]) * catch_up
+        scale = top_change / max(math.sqrt(ax * ax + ay * ay), top_change)
+        velocity[i, 0] += ax * scale
+        velocity[i, 1] += ay * scale
+        velocity[i, 2] += (turn - velocity[i, 2]) * catch_up
+        chassis[i, 2] += velocity[i, 2] * TICK_S
+        dx, dy = velocity[i, 0] * TICK_S, velocity[i, 1] * TICK_S
+        if wheeled:
+            dx, dy = dx * math.cos(chassis[i, 2]), dx * math.sin(chassis[i, 2])
+        chassis[i, 0] += dx
+        chassis[i, 1] += dy
+        vane[i] = swivel(vane[i], dx, dy)
+
+
+def measure_response(commands: np.ndarray, seen: np.ndarray, declared: Response) -> Response | None:
+    """Fit delay, lag and gain to a gantry's commands and seen positions, both (ticks, 2).
+
+    None if the robot changed its velocity too little to tell. The noise is taken as declared.
+    """
+    from scipy.optimize import least_squares
+    from scipy.signal import lfilter
+
+    commanded = commands[:-1] @ [1, 1j]
+    velocity = np.diff(seen @ [1, 1j]) / TICK_S
+    known, ticks = np.isfinite(velocity), np.arange(len(velocity))
+    if known.sum() < 100 or np.abs(np.diff(commanded)).sum() < 50:
+        return None
+
+    def misfit(values: tuple[float, float, float]) -> np.ndarray:
+        delay_s, lag_s, gain = values
+        delayed = np.interp(ticks - delay_s / TICK_S + 1, np.arange(len(ticks) + 1), np.r_[0, commanded])
+        lagged = lfilter([_catch_up(lag_s)], [1, _catch_up(lag_s) - 1], delayed)
+        return (gain * lagged - velocity)[known].view(float)
+
+    starts = [(delay_s, 0.02, 1.0) for delay_s in np.arange(TICK_S / 2, MAX_DELAY_S, TICK_S)]
+    start = min(starts, key=lambda values: np.abs(misfit(values)).sum())
+    delay_s, lag_s, gain = least_squares(misfit, start, bounds=([0, 0, 0.1], [MAX_DELAY_S, 2, 2]), loss="soft_l1").x
+    return Response(delay_s=delay_s, lag_s=lag_s, gain=gain, noise_cm=declared.noise_cm)

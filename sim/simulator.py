@@ -1,0 +1,72 @@
+"""Many tanks, each with a robot, a fish and the controller, stepped as one batch."""
+
+import numpy as np
+from numba import njit
+
+from sim.control.controller import Controller
+from sim.control.policy import Policy
+from sim.control.setup import Setup
+from sim.fish.model import FishModel
+from sim.fish.shoal import Shoal
+from sim.robot import Robots
+from tracking.tank import Tank
+
+START_APART_CM = 10.0
+
+
+class Simulator:
+    """`seen` (2, n, 3) holds robots and fish as a tracker would report them. The controller gets nothing else."""
+
+    def __init__(self, setup: Setup, model: FishModel, policy: Policy | None, n: int, rng: np.random.Generator) -> None:
+        self.controller = Controller(setup, policy, n)
+        self.robots = Robots(setup, n)
+        self.shoal = Shoal(model, setup.tank, n, rng)
+        self.seen = np.zeros((2, n, 3))
+        self._noise_cm = np.zeros(n)
+        self._rng = rng
+
+    def reset(self, tanks: np.ndarray, starts: np.ndarray, responses: np.ndarray) -> None:
+        """`starts` (tanks, 2, 3) holds the robot's pose, then the fish's; `responses` one `Response.row` a tank."""
+        self.robots.reset(tanks, starts[:, 0], responses)
+        self.shoal.reset(tanks, starts[:, 1:], starts[:, :1])
+        self.controller.reset(tanks, starts[:, 0], starts[:, 1], self._rng.integers(2**63, size=len(tanks)))
+        self.seen[:, tanks], self._noise_cm[tanks] = starts.transpose(1, 0, 2), responses[:, 3]
+
+    def tick(self) -> None:
+        self.robots.advance(self.controller.command())
+        self.shoal.advance(self.robots.lure)
+        noise = self._rng.standard_normal((2, len(self._noise_cm), 2), np.float32)
+        _look(self.seen, self.robots.chassis, self.shoal.poses, noise, self._noise_cm)
+        self.controller.sense(self.seen[0], self.seen[1])
+
+
+@njit(cache=True)
+def _look(seen: np.ndarray, robots: np.ndarray, fish: np.ndarray, noise: np.ndarray, noise_cm: np.ndarray) -> None:
+    for i in range(len(robots)):
+        for axis in range(2):
+            seen[0, i, axis] = robots[i, axis] + noise_cm[i] * noise[0, i, axis]
+            seen[1, i, axis] = fish[i, axis] + noise_cm[i] * noise[1, i, axis]
+        seen[0, i, 2], seen[1, i, 2] = robots[i, 2], fish[i, 2]
+
+
+class Starts:
+    """Draws start poses: the robot anywhere in its reach, the fish anywhere in the tank, not on top of each other."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._sites = [_well_inside(area) for area in (setup.robot.reach, setup.tank)]
+        self._gantry = setup.robot.drive == "gantry"
+
+    def draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        robot, tries = rng.choice(self._sites[0], n), rng.choice(self._sites[1], (n, 8))
+        apart = np.linalg.norm(tries - robot[:, None], axis=2).clip(max=START_APART_CM)
+        fish = tries[np.arange(n), apart.argmax(axis=1)]
+        heading = rng.uniform(-np.pi, np.pi, (n, 2, 1))
+        if self._gantry:  # as homing leaves it
+            heading[:, 0] = 0
+        return np.concatenate([np.stack([robot, fish], axis=1), heading], axis=2)
+
+
+def _well_inside(area: Tank) -> np.ndarray:
+    sites = area.interior(0)
+    clearance = area.wall(sites)[0]
+    return sites[clearance >= 0.1 * clearance.max()]
