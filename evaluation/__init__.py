@@ -1,0 +1,1 @@
+"""Tracks in, numbers out: metrics, gaps, the ranking and the report."""

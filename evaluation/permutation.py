@@ -1,0 +1,27 @@
+"""Could two sets of trials have come from the same process?"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evaluation.gap import stacks
+from evaluation.metrics import Scoring, Summary
+from evaluation.ranking import family_shares, spreads
+from tracking.tank import Tank
+
+
+def permutation_test(
+    a: Sequence[Summary], b: Sequence[Summary], tank: Tank, scoring: Scoring, rounds: int, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The overall score between `a` and `b`, and its p-value. Each trial must be of a different animal.
+
+    Gaps are scaled by the spread of both sets together, which relabelling does not change.
+    """
+    measures = stacks([*a, *b], tank, scoring)
+    scales = spreads(measures)
+    labels = np.r_[np.ones(len(a)), np.zeros(len(b))]
+    in_a = np.vstack([labels, rng.permuted(np.tile(labels, (rounds, 1)), axis=1)])
+    gaps = [measures[m].distances(measures[m].cdf(in_a), measures[m].cdf(1 - in_a))[0] / scales[m] for m in scales]
+    shares = family_shares(list(scales))
+    score = shares.sum(axis=0) @ np.nan_to_num(gaps) / shares.sum()
+    return float(score[0]), float((score >= score[0] - 1e-12).mean())
