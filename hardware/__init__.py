@@ -1,0 +1,1 @@
+"""Cameras, robots, the bridge between their processes, the recorder and the mock rig."""

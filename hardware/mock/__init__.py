@@ -1,0 +1,1 @@
+"""A virtual tank that gives out pixels and takes in serial bytes."""

@@ -1,0 +1,44 @@
+"""The whole loop on the mock rig: train, run trials against a hidden model, and see whether the ranking finds it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import yaml
+
+from evaluation.ranking import Probe, Ranking
+from robofish.comparison import rank
+from robofish.jobs import cores, run_jobs
+from robofish.names import MODELS, find_model
+from robofish.running import pending, run_slots
+from robofish.study import FILE, Slot, Study, example
+from robofish.training import train_missing
+from tracking.errors import InputError
+from tracking.storage import refuse_existing
+
+QUICK = {"models": ["follow", "zone"], "trials": {"per_probe": 5, "seconds": 40}, "training": {"steps": 200_000}}
+FULL = {"models": list(MODELS), "trials": {"per_probe": 10, "seconds": 90}}
+
+
+def demo(out: Path, hidden: str, quick: bool, seed: int, say: Callable[[str], None]) -> tuple[Ranking, list[Probe]]:
+    """Leaves an ordinary study in `out`, with its report."""
+    plan = yaml.safe_load(example()) | (QUICK if quick else FULL) | {"seed": seed, "rig": {"mock": {"fish": hidden}}}
+    if find_model(hidden).name not in plan["models"]:
+        raise InputError(f"this demo compares {' and '.join(plan['models'])}; hide one of them, or leave --quick out")
+    refuse_existing(out)
+    out.mkdir(parents=True, exist_ok=True)
+    (out / FILE).write_text(yaml.safe_dump(plan, sort_keys=False), encoding="utf-8")
+    study = Study.open(out)
+
+    say(f"Training a policy against each of {', '.join(study.plan.models)}.")
+    train_missing(study)
+    slots = pending(study)
+    say(f"Running {len(slots)} trials on the mock rig, with {hidden} hidden as the fish.")
+    rigs = min(cores(), 4)
+    run_jobs(_run, [(study, slots[i::rigs]) for i in range(rigs)], "Mock rigs")
+    say("Simulating every model under every policy, and ranking.")
+    return rank([out], out / "report", seed=seed)
+
+
+def _run(study: Study, slots: list[Slot]) -> None:
+    for _ in run_slots(study, slots, study.plan.trials.seconds):
+        pass

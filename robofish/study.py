@@ -1,0 +1,145 @@
+"""A study: a folder with `study.yaml`, its policies and its trials."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import yaml
+from pydantic import Field
+
+from evaluation.metrics import Scoring
+from hardware.mock.world import Filming
+from robofish.jobs import seed_for
+from robofish.names import SCRIPTED, Candidate, find_models, find_policy
+from sim.control.policy import Policy
+from sim.control.setup import Setup
+from tracking.errors import InputError
+from tracking.settings import Settings
+from tracking.storage import staged
+
+FILE = "study.yaml"
+MAX_BYTES = 100_000
+MAX_TRIAL_S = 7200
+
+
+class Trials(Settings):
+    per_probe: int = Field(ge=1, le=1000)
+    seconds: float = Field(ge=1, le=MAX_TRIAL_S)
+    scripted: bool = False
+
+
+class Training(Settings):
+    steps: int = Field(800_000, ge=1, le=10**9)
+
+
+class Mock(Filming):
+    fish: str
+
+
+class RigPlan(Settings):
+    mock: Mock
+
+
+class Plan(Setup):
+    """The contents of `study.yaml`."""
+
+    format: Literal[1]
+    seed: int = Field(ge=0)
+    models: tuple[str, ...] = Field(min_length=1)
+    trials: Trials
+    training: Training = Training()
+    scoring: Scoring = Scoring()
+    rig: RigPlan
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(tank=self.tank, robot=self.robot, task=self.task)
+
+
+class Slot(NamedTuple):
+    number: int
+    probe: str
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    plan: Plan
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        path = folder / FILE
+        if not path.is_file():
+            raise InputError(f"{folder} has no {FILE}; make a study with `robofish init`")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes")
+        try:
+            values = yaml.load(path.read_bytes(), _StrictLoader)
+        except (yaml.YAMLError, RecursionError, ValueError) as error:
+            raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+        if not isinstance(values, dict):
+            raise InputError(f"{path} holds no settings; `robofish init` writes an example")
+        return cls(folder, Plan.parse(values, str(path)))
+
+    def candidates(self) -> list[Candidate]:
+        return find_models(self.plan.models)
+
+    def policy_path(self, model: str) -> Path:
+        return self.folder / "policies" / f"{model}.safetensors"
+
+    def policy(self, probe: str) -> Policy:
+        if probe == SCRIPTED:
+            return find_policy(SCRIPTED)
+        path = self.policy_path(probe)
+        if not path.exists():
+            raise InputError(f"there is no policy for {probe} yet; run `robofish train {self.folder}` first")
+        policy = find_policy(path)
+        trained, now = Setup.parse(policy.card.get("setup"), str(path)), self.plan.setup
+        if (trained.tank, trained.robot.drive) != (now.tank, now.robot.drive):
+            raise InputError(
+                f"{path} was trained for a {trained.robot.drive} robot in the tank {trained.tank}, but the study has a "
+                f"{now.robot.drive} robot in {now.tank}; move the file away and train again"
+            )
+        return policy
+
+    def schedule(self) -> list[Slot]:
+        """Blocks that hold each probe once, in a seeded order. More trials per probe only add blocks."""
+        probes = [candidate.name for candidate in self.candidates()] + [SCRIPTED] * self.plan.trials.scripted
+        order = [
+            probes[i]
+            for block in range(self.plan.trials.per_probe)
+            for i in np.random.default_rng(seed_for(self.plan.seed, "block", block)).permutation(len(probes))
+        ]
+        return [Slot(number, probe) for number, probe in enumerate(order, 1)]
+
+    @property
+    def trials(self) -> Path:
+        return self.folder / "trials"
+
+
+def example() -> str:
+    return files("robofish").joinpath(FILE).read_text(encoding="utf-8")
+
+
+def create(folder: Path) -> None:
+    with staged(folder / FILE) as draft:
+        draft.write_text(example(), encoding="utf-8")
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """PyYAML would let a repeated key silently replace the first, and expands aliases without limit."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.YAMLError("aliases (*name) are not supported; write the value out")
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        keys = [key.value for key, _ in node.value]
+        for i, (key, _) in enumerate(node.value):
+            if key.value in keys[:i]:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} sets {key.value} a second time")
+        return super().construct_mapping(node, deep)

@@ -1,0 +1,30 @@
+# A robofish study. Lengths are in cm, from the tank's centre, with y up.
+format: 1
+seed: 1
+
+tank: 100x100                 # or circle:60, or a list of corners: [[-50, -30], [50, -30], [0, 50]]
+models: [follow, zone, force] # the candidates; one policy is trained against each
+
+robot:
+  drive: gantry               # or differential
+  lure: swivel                # trails its motion; or fixed, or steered
+  reach: 92x92                # where the lure can go, written like the tank
+  max_speed_cm_s: 20
+  max_acceleration_cm_s2: 60
+
+task:
+  goal_radius_cm: 5
+  goal_wall_cm: 15            # random goals keep this far from the wall
+  goal_spacing_cm: 30         # and this far from the goal before
+
+trials:
+  per_probe: 6                # each with a new fish
+  seconds: 120
+  scripted: false             # true adds the scripted leader as one more probe
+
+scoring:
+  near_wall_cm: 5
+
+rig:
+  mock:
+    fish: zone                # the hidden model that plays the fish
