@@ -45,6 +45,10 @@ def half_width(resamples: np.ndarray, degrees: int) -> np.ndarray:
 
 
 def interval(gap: float, resamples: np.ndarray, degrees: int) -> tuple[float, float]:
-    """At 95 %. W1 is biased upwards, by about twice what the bootstrap shows, so percentiles miss small gaps."""
+    """A 95 % interval. Percentiles of the resamples would miss small gaps.
+
+    W1 is biased upwards, by about twice what the bootstrap shows. And where it is biased, it is folded at zero, which
+    makes its standard error too small: the upper end gets the bias once to make up for that.
+    """
     bias, half = max(float(resamples.mean()) - gap, 0.0), float(half_width(resamples, degrees))
-    return max(0.0, gap - 2 * bias - half), gap + half
+    return max(0.0, gap - 2 * bias - half), gap + bias + half

@@ -17,7 +17,7 @@ class Robots:
     def __init__(self, setup: Setup, n: int) -> None:
         self._setup = setup
         self.chassis = np.zeros((n, 3))  # x, y, and the heading that the motors hold
-        self._swivel = np.zeros(n)
+        self._swivel = np.ones(n, complex)
         self._velocity = np.zeros((n, 3))
         self._response = np.zeros((n, 3))  # delay in ticks, share of the lag made up in one tick, gain
         self._commands = np.zeros((round(MAX_DELAY_S / TICK_S) + 2, n, 3))
@@ -25,7 +25,7 @@ class Robots:
 
     def reset(self, tanks: np.ndarray, poses: np.ndarray, responses: np.ndarray) -> None:
         """`responses` holds one `Response.row` for each tank."""
-        self.chassis[tanks], self._swivel[tanks] = poses, poses[:, 2]
+        self.chassis[tanks], self._swivel[tanks] = poses, np.exp(1j * poses[:, 2])
         self._velocity[tanks] = self._commands[:, tanks] = 0
         delay_s, lag_s, gain, _ = responses.T
         self._response[tanks] = np.column_stack([delay_s.clip(0, MAX_DELAY_S) / TICK_S, _catch_up(lag_s), gain])
@@ -34,7 +34,7 @@ class Robots:
     def lure(self) -> np.ndarray:
         poses = self.chassis.copy()
         if self._setup.robot.lure == "swivel":
-            poses[:, 2] = self._swivel
+            poses[:, 2] = np.angle(self._swivel)
         return poses
 
     def advance(self, commands: np.ndarray) -> None:
@@ -53,11 +53,11 @@ def _catch_up(lag_s: np.ndarray | float) -> np.ndarray | float:
 
 
 @njit(cache=True)
-def swivel(heading: float, dx: float, dy: float) -> float:
-    """The heading of a lure that trails like a vane, after it is dragged by (dx, dy)."""
-    distance = math.sqrt(dx * dx + dy * dy)
-    error = math.atan2(dy, dx) - heading
-    return heading + (error - math.tau * np.rint(error / math.tau)) * distance / (distance + SWIVEL_CM)
+def swivel(facing: complex, dx: float, dy: float) -> complex:
+    """The unit vector of a lure that is pulled by (dx, dy) while its tail stays where it was."""
+    x, y = SWIVEL_CM * facing.real + dx, SWIVEL_CM * facing.imag + dy
+    length = math.sqrt(x * x + y * y) + 1e-12
+    return complex(x / length, y / length)
 
 
 @njit(cache=True)

@@ -15,7 +15,7 @@ from sim.fish.model import FishModel
 from tracking.storage import provenance
 
 TANKS = 512
-PPO_SETTINGS: dict[str, Any] = {"n_steps": 16, "batch_size": 1024, "n_epochs": 3, "gamma": 0.95, "gae_lambda": 0.9}
+PPO_SETTINGS: dict[str, Any] = {"n_steps": 16, "batch_size": 1024, "n_epochs": 3, "gamma": 0.98, "gae_lambda": 0.9}
 LEARNING_RATE = 3e-3  # falls linearly to 0
 
 

@@ -20,7 +20,7 @@ class MockCamera:
 
     def __enter__(self) -> Self:
         self._socket: zmq.Socket = zmq.Context.instance().socket(zmq.PULL)
-        self._socket.set(zmq.CONFLATE, 1)  # only the newest frame; it has no effect if set after connecting
+        self._socket.set(zmq.RCVHWM, 8)
         self._socket.connect(self._address)
         return self
 
@@ -31,6 +31,8 @@ class MockCamera:
         if not self._socket.poll(round(1000 * timeout_s)):
             return None
         data = self._socket.recv()
+        while self._socket.poll(0):  # ZMQ_CONFLATE would do this, but can hold the last message back until the next
+            data = self._socket.recv()
         sequence, time_s, *shape = FRAME_HEADER.unpack_from(data)
         return Frame(sequence, time_s, np.frombuffer(data, np.uint8, offset=FRAME_HEADER.size).reshape(shape))
 

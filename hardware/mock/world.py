@@ -80,7 +80,7 @@ class World:
         self.firmware.advance(TICK_S)
         lure = ((self.firmware.position_mm - self._origin_mm) / MM_PER_UNIT)[None]
         if self._setup.robot.lure == "swivel":
-            lure[0, 2] = swivel(self.poses[0, 2], *(lure[0, :2] - self.poses[0, :2]))
+            lure[0, 2] = np.angle(swivel(np.exp(1j * self.poses[0, 2]), *(lure[0, :2] - self.poses[0, :2])))
         self._before, self.poses = self.poses, lure
         if self._shoal:
             self._shoal.advance(lure)
@@ -104,7 +104,7 @@ def serve(lifeline: Connection, setup: Setup, model: FishModel, filming: Filming
     with zmq.Context() as context, socket.create_server(("127.0.0.1", 0)) as server:
         context.linger = 0
         with context.socket(zmq.PUSH) as camera, context.socket(zmq.PAIR) as clock:
-            camera.conflate = True
+            camera.set(zmq.SNDHWM, 8)
             addresses = [f"tcp://127.0.0.1:{end.bind_to_random_port('tcp://127.0.0.1')}" for end in (camera, clock)]
             lifeline.send(Addresses(addresses[0], addresses[1], f"socket://127.0.0.1:{server.getsockname()[1]}"))
             if _hear(clock, lifeline) is not None:
@@ -121,7 +121,8 @@ def _run(
         now = tick * TICK_S
         if filmed < world.newest_frame(now):
             filmed = world.newest_frame(now)
-            camera.send(world.film(filmed, now), copy=False)
+            if camera.poll(_PATIENCE_MS * 50, zmq.POLLOUT):  # else the tracker is dead, as the controller will find
+                camera.send(world.film(filmed, now))
         clock.send(json.dumps([now, filmed, sent]).encode())
         if realtime:
             time.sleep(max(start + now + TICK_S - time.monotonic(), 0))

@@ -14,10 +14,10 @@ MAX_DELAY_S = 1.0
 class Response(Settings):
     """How seen motion follows commanded velocity. The defaults are those of the mock gantry."""
 
-    delay_s: float = Field(0.06, ge=0, le=MAX_DELAY_S)
-    lag_s: float = Field(0.03, ge=0, le=2)
+    delay_s: float = Field(0.045, ge=0, le=MAX_DELAY_S)
+    lag_s: float = Field(0.02, ge=0, le=2)
     gain: float = Field(1.0, gt=0, le=2)
-    noise_cm: float = Field(0.01, ge=0, le=2)
+    noise_cm: float = Field(0.005, ge=0, le=2)
 
     def row(self) -> np.ndarray:
         return np.array([self.delay_s, self.lag_s, self.gain, self.noise_cm])

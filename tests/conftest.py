@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from tracking.tank import Tank
+from tracking.track import Agent, Track
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("ROBOFISH_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the real recordings are not here; set ROBOFISH_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def make_track():
+    """A robot trial from complex positions, at 25 Hz in a 100 x 100 cm tank unless told otherwise."""
+
+    def make(robot, fish, time_s=None, animal="", **fields):
+        z = np.stack(np.broadcast_arrays(robot, fish), axis=1).astype(complex)
+        poses = np.stack([z.real, z.imag, np.zeros(z.shape)], axis=2)
+        time_s = np.arange(len(z)) / 25 if time_s is None else time_s
+        agents = (Agent("robot", "robot"), Agent("fish", "fish", animal))
+        return Track(time_s, poses, agents, **{"tank": Tank.parse("100x100"), **fields})
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def circling(make_track):
+    """A fish on a circle of 30 cm about the centre, 0.5 rad behind the robot."""
+
+    def make(speed=9.0, seconds=20, radius=30, **fields):
+        fish = radius * np.exp(1j * speed / radius * np.arange(seconds * 25 + 1) / 25)
+        return make_track(fish * np.exp(0.5j), fish, **fields)
+
+    return make

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from evaluation.gap import Stack, wasserstein
+from evaluation.metrics import histogram
+from evaluation.resampling import animal_weights, bootstrap, interval, twin_weights
+
+samples = st.lists(st.floats(-100, 100), min_size=1, max_size=20).map(np.array)
+
+
+@pytest.mark.parametrize("dtype", [int, np.float32, float])
+def test_point_masses_three_apart(dtype):
+    assert wasserstein(np.zeros(2, dtype), np.full(5, 3, dtype), np.ones(2), np.ones(5)) == pytest.approx(3)
+
+
+@pytest.mark.parametrize("sample", [[], [np.nan]])
+def test_empty_and_nan_samples_are_refused(sample):
+    with pytest.raises(ValueError, match="finite and not empty"):
+        wasserstein(sample, [1], np.ones(len(sample)), [1])
+
+
+@given(samples, samples)
+def test_distances_agree_with_scipy(a, b):
+    nodes = np.unique(np.r_[a, b])
+    stack = Stack(nodes, np.array([(side[:, None] == nodes).sum(axis=0) for side in (a, b)], float))
+    w1, cramer = stack.distances(stack.cdf(np.array([[1.0, 0]])), stack.cdf(np.array([[0, 1.0]])))[:, 0]
+    assert w1 == pytest.approx(stats.wasserstein_distance(a, b), abs=1e-9)
+    assert w1 == pytest.approx(wasserstein(a, b, np.ones(len(a)), np.ones(len(b))), abs=1e-9)
+    assert cramer == pytest.approx(stats.energy_distance(a, b) ** 2 / 2, abs=1e-9)
+
+
+def test_histograms_lose_almost_nothing(rng):
+    a, b, grid = rng.gamma(2, 3, 20_000), rng.gamma(3, 2.5, 20_000), np.linspace(0, 60, 512)
+    binned = wasserstein(grid, grid, histogram(a, grid), histogram(b, grid))
+    assert binned == pytest.approx(stats.wasserstein_distance(a, b), rel=1e-3)
+
+
+def test_censored_goals_agree_with_scipys_kaplan_meier(rng):
+    reached, censored, nodes = rng.integers(1, 20, 50), rng.integers(1, 20, 30), np.arange(22.0)
+    stack = Stack(nodes, histogram(reached, nodes)[None], histogram(censored, nodes)[None])
+    expected = stats.ecdf(stats.CensoredData(uncensored=reached, right=censored)).cdf.evaluate(nodes)
+    assert stack.cdf(np.ones((1, 1)))[0, :-1] == pytest.approx(expected[:-1])
+
+
+def test_an_animals_trials_stay_together_across_probes(rng):
+    (first, second, third), degrees = animal_weights([["a", "a", "b"], ["b", "c"], ["x", "y"]], 200, rng)
+    assert (first[:, 0] == first[:, 1]).all()
+    assert (first[:, 2] == second[:, 0]).all()
+    assert (third.sum(axis=1) == 2).all()
+    assert first.any(axis=1).all() and second.any(axis=1).all()
+    assert degrees == 3
+
+
+def test_replays_follow_their_trial(rng):
+    real = bootstrap(4, 50, rng)
+    assert (twin_weights(real, 3, rng).reshape(50, 3, 4).sum(axis=1) == 3 * real).all()
+
+
+@pytest.mark.parametrize("true_gap", [0.1, 0.25, 0.5])
+def test_intervals_cover_small_gaps_with_18_animals(true_gap, rng):
+    nodes, covered = np.linspace(-6, 6, 200), 0
+    model = stats.norm.cdf(nodes + 0.03, loc=true_gap)[None]
+    for _ in range(200):
+        stack = Stack(nodes, np.array([histogram(np.array([value]), nodes) for value in rng.normal(size=18)]))
+        gaps = stack.distances(stack.cdf(np.vstack([np.ones(18), bootstrap(18, 200, rng)])), model)[0]
+        low, high = interval(gaps[0], gaps[1:], 17)
+        covered += low <= true_gap <= high
+    assert covered >= 180

@@ -1,0 +1,49 @@
+from collections import Counter
+
+import pytest
+
+from robofish.study import Study, create
+from tracking.errors import InputError
+
+
+@pytest.fixture
+def edited(tmp_path):
+    def edit(old, new):
+        create(tmp_path)
+        path = tmp_path / "study.yaml"
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+        return Study.open(tmp_path)
+
+    return edit
+
+
+def test_the_schedule_is_balanced_in_blocks(edited):
+    probes = [slot.probe for slot in edited("scripted: false", "scripted: true").schedule()]
+    assert len(probes) == 24
+    blocks = [probes[i : i + 4] for i in range(0, 24, 4)]
+    assert all(Counter(block) == Counter(["follow", "zone", "force", "scripted"]) for block in blocks)
+    assert len(set(map(tuple, blocks))) > 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("seed: 1", "seed: 1\nseed: 2", "sets seed a second time"),
+        ("seed: 1", "seed: !!python/object/apply:os.getpid []", "not valid YAML"),
+        ("seed: 1", "sead: 1", "sead is not a setting"),
+        ("seconds: 120", "seconds: .nan", "trials.seconds"),
+        ("tank: 100x100", "tank: 100", "expected '100x100'"),
+        ("reach: 92x92", "reach: 50x50", "beyond the lure's reach"),
+        ("format: 1", "format: 2", "format"),
+    ],
+)
+def test_mistakes_are_named(edited, old, new, message):
+    with pytest.raises(InputError, match=message):
+        edited(old, new)
+
+
+def test_init_does_not_overwrite(tmp_path):
+    create(tmp_path)
+    with pytest.raises(InputError, match="already exists"):
+        create(tmp_path)

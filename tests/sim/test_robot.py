@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sim.control.controller import Controller
+from sim.control.setup import Response, Setup
+from sim.robot import Robots, measure_response
+
+ONE = np.array([0])
+KINDS = [("gantry", "fixed"), ("gantry", "swivel"), ("gantry", "steered"), ("differential", "steered")]
+
+
+def setup_of(reach="80x80", **robot):
+    return Setup(tank="100x100", robot={"reach": reach, **robot}, task={"goal_wall_cm": 25})
+
+
+def respond(setup, response, commands):
+    robots, path = Robots(setup, 1), []
+    robots.reset(ONE, np.zeros((1, 3)), response.row()[None])
+    for command in commands:
+        path.append(robots.lure[0])
+        robots.advance(np.array([command]))
+    return np.array(path)
+
+
+def test_step_response_on_paper():
+    response = Response(delay_s=0.12, lag_s=0.04, gain=0.9)
+    path = respond(setup_of(max_acceleration_cm_s2=1000), response, [[10, 0, 0]] * 7)
+    assert np.diff(path[:, 0]) * 25 == pytest.approx([0, 0, 0, 4.5, 6.75, 7.875])
+
+
+def test_the_robot_cannot_outdo_its_limits():
+    speed = np.diff(respond(setup_of(), Response(delay_s=0, lag_s=0), [[100, 0, 0]] * 20)[:, 0]) * 25
+    assert speed[:3] == pytest.approx([2.4, 4.8, 7.2])
+    assert speed[-1] == pytest.approx(20)
+
+
+def test_a_differential_drive_goes_round_a_circle_of_speed_over_turn_rate():
+    path = respond(setup_of(drive="differential", lure="steered"), Response(), [[10, 0, 1]] * 400)[100:]
+    assert np.ptp(path[:, :2], axis=0) == pytest.approx([20, 20], rel=0.01)
+
+
+@pytest.mark.parametrize(("lure", "heading"), [("fixed", 0), ("swivel", np.pi / 2)])
+def test_only_a_swivelling_lure_turns_by_itself(lure, heading):
+    assert respond(setup_of(lure=lure), Response(), [[0, 10, 0]] * 50)[-1, 2] == pytest.approx(heading, abs=0.01)
+
+
+def test_a_response_is_recovered_from_commands_and_positions(rng):
+    truth, t = Response(delay_s=0.3, lag_s=0.1, gain=0.9), np.arange(1000) / 25
+    commands = np.column_stack([8 * np.sin(2 * t) + 3 * np.sin(7 * t), 10 * np.sin(3 * t), 0 * t])
+    seen = respond(setup_of(), truth, commands)[:, :2] + rng.normal(0, 0.005, (1000, 2))
+    seen[100:120] = np.nan
+    assert measure_response(commands[:, :2], seen, Response()).row() == pytest.approx(truth.row(), abs=0.01)
+    assert measure_response(0 * commands[:, :2], seen, Response()) is None
+
+
+def drive(setup, waypoints, ticks_each):
+    robots, controller, fish = Robots(setup, 1), Controller(setup, None, 1), np.array([[45.0, 45, 0]])
+    robots.reset(ONE, np.zeros((1, 3)), setup.robot.response.row()[None])
+    controller.reset(ONE, robots.chassis, fish, ONE)
+    path, commands = [], [np.zeros(3)]
+    for waypoint in waypoints:
+        controller.aim(np.array([waypoint], complex))
+        for _ in range(ticks_each):
+            commands.append(controller.command()[0].copy())
+            robots.advance(commands[-1][None])
+            controller.sense(robots.chassis, fish)
+            path.append(robots.lure[0])
+    return np.array(path), np.array(commands)
+
+
+@pytest.mark.parametrize(("kind", "lure"), KINDS)
+def test_a_waypoint_is_reached(kind, lure):
+    path, _ = drive(setup_of(drive=kind, lure=lure), [-20 + 10j], 150)
+    assert path[-1, :2] == pytest.approx([-20, 10], abs=0.5)
+    assert np.cos(path[-1, 2] - (0 if lure == "fixed" else np.angle(-20 + 10j))) > 0.9
+
+
+@given(
+    st.sampled_from(KINDS),
+    st.sampled_from(["80x80", "circle:80"]),
+    st.lists(st.complex_numbers(max_magnitude=200), min_size=1, max_size=6),
+)
+def test_no_waypoint_breaks_a_limit(kind, reach, waypoints):
+    setup = setup_of(reach, drive=kind[0], lure=kind[1])
+    path, commands = drive(setup, waypoints, 60)
+    assert np.hypot(*commands[:, :2].T).max() <= 20 + 1e-9
+    assert np.hypot(*np.diff(commands[:, :2], axis=0).T).max() <= 60 / 25 + 1e-9
+    assert np.abs(commands[:, 2]).max() <= 4
+    assert setup.robot.reach.wall(path)[0].min() > -0.5

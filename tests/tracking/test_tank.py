@@ -1,0 +1,64 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tracking.errors import InputError
+from tracking.tank import Tank
+
+L_SHAPE = "polygon:-40,-40 40,-40 40,0 0,0 0,40 -40,40"
+TANKS = ["100x60", "circle:60", L_SHAPE, "polygon:0,40 40,-30 -40,-30"]
+coordinate = st.floats(-120, 120, width=32)
+
+
+@pytest.mark.parametrize(
+    ("spec", "point", "distance", "inward"),
+    [
+        ("100x60", (45, 0), 5, (-1, 0)),
+        ("100x60", (0, -28), 2, (0, 1)),
+        ("100x60", (53, 34), -5, (-0.6, -0.8)),
+        ("circle:60", (6, 8), 20, (-0.6, -0.8)),
+        (L_SHAPE, (-3, -4), 5, (-0.6, -0.8)),
+        (L_SHAPE, (10, 30), -10, (-1, 0)),
+    ],
+)
+def test_wall_on_paper(spec, point, distance, inward):
+    found, normal = Tank.parse(spec).wall(np.array([point]))
+    assert found[0] == pytest.approx(distance)
+    assert normal[0] == pytest.approx(inward)
+
+
+@given(st.sampled_from(TANKS), coordinate, coordinate)
+def test_wall_distance_agrees_with_opencv(spec, x, y):
+    tank = Tank.parse(spec)
+    expected = cv2.pointPolygonTest(tank.outline.astype(np.float32), (x, y), True)
+    assert tank.wall(np.array([[x, y]]))[0][0] == pytest.approx(expected, abs=0.02)
+
+
+@given(st.sampled_from(TANKS), coordinate, coordinate, st.floats(0, 3))
+def test_clamp_moves_only_what_is_outside(spec, x, y, margin):
+    tank, pose = Tank.parse(spec), np.array([[x, y, 1.5]])
+    clamped = tank.clamp(pose, margin)
+    assert tank.wall(clamped)[0][0] >= margin - 1e-6
+    assert clamped[0, 2] == 1.5
+    if tank.wall(pose)[0][0] >= margin:
+        assert (clamped == pose).all()
+
+
+@pytest.mark.parametrize("spec", TANKS)
+def test_text_round_trip(spec):
+    assert Tank.parse(str(Tank.parse(spec))) == Tank.parse(spec)
+
+
+@pytest.mark.parametrize(
+    "spec", ["", "100", "100x", "0x5", "nanx4", "1x2x3", "circle:-1", "oval:3x4", 7, None, [[0, 0], [1, 1]]]
+)
+def test_nonsense_is_refused(spec):
+    with pytest.raises(InputError):
+        Tank.parse(spec)
+
+
+def test_a_polygon_that_crosses_itself_is_refused():
+    with pytest.raises(InputError, match="crosses itself"):
+        Tank.parse([[0, 0], [10, 10], [10, 0], [0, 20]])
