@@ -131,7 +131,8 @@ def test_the_2019_layout_reads_as_the_lab_converted_it(data):
 def test_a_log_reads_as_the_lab_converted_it(data):
     log = read_track(next(data.glob("robot_trials/Q12I*")))
     converted = read_track(data / "formats/robofish/v1_robot.hdf5")
-    assert np.abs(log.poses[1:, ::-1, :2] - converted.poses[..., :2]).max() < 1e-4
+    differ = np.abs(log.poses[1:, ::-1, :2] - converted.poses[..., :2]).max(axis=(1, 2)) > 1e-4
+    assert differ.sum() == 13  # the lab replaced the frames whose fish is outside the tank
 
 
 def test_the_draft_layout(data):
