@@ -32,7 +32,8 @@ def colour(probe: Probe, model: str) -> str:
 
 
 @matplotlib.rc_context(STYLE)
-def standings(ranking: Ranking, probe: Probe) -> str:
+def standings(ranking: Ranking) -> str:
+    probe = ranking.probes[0]
     figure = Figure(figsize=(8, 1.0 + 0.4 * len(ranking.standings)))
     axes = figure.subplots()
     for row, standing in enumerate(ranking.standings):

@@ -82,26 +82,24 @@ def histogram(samples: np.ndarray, grid: np.ndarray) -> np.ndarray:
     return (np.bincount(node, minlength=len(grid)) - np.roll(above, -1) + above).clip(0)
 
 
-def steps(motion: Motion, fish: int, partner: int, scoring: Scoring) -> dict[str, np.ndarray]:
-    """The per-step metrics of one fish, NaN where masked."""
-    velocity, other = motion.velocity[[fish, partner]]
-    speed, other_speed = np.abs(velocity), np.abs(other)
-    offset = np.where(
-        motion.valid[fish] & motion.valid[partner], motion.position[partner] - motion.position[fish], np.nan
-    )
+def steps(position: np.ndarray, velocity: np.ndarray, lag: int, tank: Tank, scoring: Scoring) -> dict[str, np.ndarray]:
+    """The per-step metrics of a fish, NaN where masked.
+
+    The arguments are complex, (2, ..., time): the fish, then its partner. `lag` is the number of steps in 0.2 s.
+    """
+    (speed, other_speed), offset = np.abs(velocity), position[1] - position[0]
     distance = np.abs(offset)
-    course = np.where(speed > scoring.moving_cm_s, velocity, np.nan)
-    turn = np.full(len(speed), np.nan)
-    turn[VELOCITY_TICKS:] = np.angle(course[VELOCITY_TICKS:] * course[:-VELOCITY_TICKS].conj())
+    course = np.where(speed > scoring.moving_cm_s, velocity[0], np.nan)
+    turn = np.full(speed.shape, np.nan)
+    turn[..., lag:] = np.angle(course[..., lag:] * course[..., :-lag].conj())
     both_moving = np.where(other_speed > scoring.moving_cm_s, speed * other_speed, np.nan)
-    wall = motion.tank.wall(points(motion.position[fish]))[0]
     return {
         "distance_cm": distance,
-        "alignment": (course * other.conj()).real / both_moving,
-        "wall_distance_cm": np.where(motion.valid[fish], wall.clip(0), np.nan),
+        "alignment": (course * velocity[1].conj()).real / both_moving,
+        "wall_distance_cm": tank.wall(points(position[0]))[0].clip(0).reshape(speed.shape),
         "speed_cm_s": speed,
         "turn_rate_rad_s": np.abs(turn) / (VELOCITY_TICKS * TICK_S),
-        "follow_cm_s": (velocity * offset.conj()).real / np.maximum(distance, 1e-9),
+        "follow_cm_s": (velocity[0] * offset.conj()).real / np.maximum(distance, 1e-9),
     }
 
 
@@ -118,8 +116,9 @@ def summarise(track: Track, scoring: Scoring, valid: np.ndarray | None = None) -
     motion, pairs = resample(track, scoring.max_speed_cm_s), partners(track)
     if valid is not None:
         motion = Motion(motion.tank, motion.time_s, motion.position, motion.valid & valid)
-    measured = [steps(motion, *pair, scoring) for pair in pairs]
-    samples = {name: _known(np.concatenate([one[name] for one in measured])) for name in measured[0]}
+    position, agents = np.where(motion.valid, motion.position, np.nan), np.transpose(pairs)
+    measured = steps(position[agents], motion.velocity[agents], VELOCITY_TICKS, motion.tank, scoring)
+    samples = {name: values[np.isfinite(values)] for name, values in measured.items()}
     values = {name: _mean(sample) for name, sample in samples.items()}
     values["near_wall_share"] = _mean(samples["wall_distance_cm"] < scoring.near_wall_cm)
 
@@ -141,12 +140,8 @@ def summarise(track: Track, scoring: Scoring, valid: np.ndarray | None = None) -
         values={name: values[name] for name in METRICS},
         counts={name: histogram(samples[name], grid) for name, grid in grids(motion.tank, scoring).items()},
         goal_waits=waits,
-        path=np.where(motion.valid[shown], motion.position[shown], np.nan).astype(np.complex64),
+        path=position[shown].astype(np.complex64),
     )
-
-
-def _known(values: np.ndarray) -> np.ndarray:
-    return values[np.isfinite(values)]
 
 
 def _mean(values: np.ndarray) -> float:

@@ -18,7 +18,7 @@ def permutation_test(
     Gaps are scaled by the spread of both sets together, which relabelling does not change.
     """
     measures = stacks([*a, *b], tank, scoring)
-    scales = spreads(measures)
+    scales = spreads(measures, tank, scoring)
     labels = np.r_[np.ones(len(a)), np.zeros(len(b))]
     in_a = np.vstack([labels, rng.permuted(np.tile(labels, (rounds, 1)), axis=1)])
     gaps = [measures[m].distances(measures[m].cdf(in_a), measures[m].cdf(1 - in_a))[0] / scales[m] for m in scales]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from tracking.tank import Tank
 ROUNDS = 1000
 FLOOR_ROUNDS = 200
 MIN_ANIMALS = 2
+# Open: each simulation follows its real trial's robot. Offline: pairs of fish, and no robot at all.
+Loop = Literal["closed", "open", "offline"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +26,7 @@ class Probe:
     name: str
     real: Sequence[Summary]
     simulated: dict[str, Sequence[Summary]]  # by model; simulation i repeats real trial i % len(real)
-    replayed: bool = False  # open loop: each simulation depends on its real trial's path
+    loop: Loop = "closed"
     trained_on: str | None = None
 
 
@@ -61,6 +64,7 @@ class Standing:
 @dataclass(frozen=True)
 class Ranking:
     standings: list[Standing]  # best first
+    probes: Sequence[Probe]
     gaps: list[Gap]
     notes: list[str]
 
@@ -88,7 +92,9 @@ class Cell:
         """For each measure: W1, the Cramér distance, W1's floor, and W1 in each resample of the `animals`."""
         n, simulations = len(self.probe.real), len(self.probe.simulated[self.model])
         repeats = simulations // n
-        again = twin_weights(animals, repeats, rng) if self.probe.replayed else bootstrap(simulations, ROUNDS, rng)
+        again = (
+            twin_weights(animals, repeats, rng) if self.probe.loop == "open" else bootstrap(simulations, ROUNDS, rng)
+        )
         pretend = pretend_studies(n, repeats, FLOOR_ROUNDS, rng)
         before, after = ((0, 0), (n, 0)), ((0, 0), (0, simulations))
         ours = np.vstack([self.real, np.pad(pretend, before), np.pad(animals, after)])
@@ -106,7 +112,7 @@ def rank_models(probes: Sequence[Probe], tank: Tank, scoring: Scoring, rng: np.r
     if any(len({trial.animal for trial in probe.real}) < MIN_ANIMALS for probe in probes):
         raise InputError(f"every probe needs trials of {MIN_ANIMALS} or more animals")
     everything = [trial for probe in probes for trial in probe.real]
-    scales = spreads(stacks(everything, tank, scoring))
+    scales = spreads(stacks(everything, tank, scoring), tank, scoring)
     animals, degrees = animal_weights([[trial.animal for trial in probe.real] for probe in probes], ROUNDS, rng)
     gaps, notes = [], _missing_from_trials(scales)
     # Scores by model, probe and family. The last axis holds W1, Cramér, the floor, and then W1 in each resample.
@@ -126,20 +132,22 @@ def rank_models(probes: Sequence[Probe], tank: Tank, scoring: Scoring, rng: np.r
                 gaps.append(Gap(cell.model, probe.name, *measure, gap, *bounds, floor, scales[measure]))
                 scores[m, p] += np.outer(share, np.r_[gap, cramer, floor, resamples] / scales[measure])
     if not supplied.any(axis=1).all():
-        raise InputError("no metric varies in these trials; check that the fish was tracked")
-    return Ranking(_standings(scores, supplied, models, probes, degrees), gaps, notes)
+        raise InputError("these trials supply no metric; check that the fish was tracked")
+    return Ranking(_standings(scores, supplied, models, probes, degrees), probes, gaps, notes)
 
 
-def spreads(measures: dict[Measure, Stack]) -> dict[Measure, float]:
-    """Standard deviations over all trials, of the measures that are there and vary."""
-    result = {}
-    for measure, stack in measures.items():
-        mass = stack.mass(np.ones(len(stack.counts)))
-        spread = float(np.sqrt(mass @ (stack.nodes - mass @ stack.nodes) ** 2))
-        # One value shared between two neighbouring nodes is no variation.
-        if spread > 1e-6 and (measure.level == "per_trial" or (mass > 1e-9).sum() > 2):
-            result[measure] = spread
-    return result
+def spreads(measures: dict[Measure, Stack], tank: Tank, scoring: Scoring) -> dict[Measure, float]:
+    """The standard deviation over all trials of each measure that they supply, or the least that counts in its unit.
+
+    Without that least value, fish that all reach no goal would make any other goal rate infinitely wrong.
+    """
+    least = {"1/min": 0.5, "s": 1.0, "cm": min(tank.size_cm) / 100, "cm/s": scoring.moving_cm_s / 2}
+    masses = {measure: (stack.nodes, stack.mass(np.ones(len(stack.counts)))) for measure, stack in measures.items()}
+    return {
+        measure: max(float(np.sqrt(mass @ (nodes - mass @ nodes) ** 2)), least.get(METRICS[measure.metric].unit, 0.05))
+        for measure, (nodes, mass) in masses.items()
+        if np.isfinite(mass).all()
+    }
 
 
 def family_shares(measures: Sequence[Measure]) -> np.ndarray:
@@ -178,16 +186,17 @@ def _standings(
 
 
 def _missing_from_trials(scales: dict[Measure, float]) -> list[str]:
-    notes = []
-    for family in FAMILIES:
-        missing = [Measure(name, "pooled") for name, metric in METRICS.items() if metric.family == family]
-        missing = [measure for measure in missing if all(measure.metric != known.metric for known in scales)]
-        if all(METRICS[known.metric].family != family for known in scales):
-            reason = "have no goals, or all reached as many" if family == "goal reaching" else "cannot supply it"
-            notes.append(f"The family “{family}” is dropped for every model: these trials {reason}.")
-        elif missing:
-            notes.append(f"{_labels(missing).capitalize()} is dropped for every model: it does not vary in the trials.")
-    return notes
+    families = {METRICS[measure.metric].family for measure in scales}
+    notes = [
+        f"The family “{family}” is dropped for every model: these trials "
+        + ("have no goals." if family == "goal reaching" else "cannot supply it.")
+        for family in FAMILIES
+        if family not in families
+    ]
+    missing = {name for name in METRICS if METRICS[name].family in families} - {measure.metric for measure in scales}
+    return notes + [
+        f"{METRICS[name].label} is dropped for every model: the trials lack it." for name in sorted(missing)
+    ]
 
 
 def _labels(measures: Iterable[Measure]) -> str:

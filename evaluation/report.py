@@ -2,9 +2,9 @@
 
 import base64
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, astuple, fields
+from dataclasses import asdict, astuple, dataclass, fields
 from importlib.resources import files
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -25,16 +25,42 @@ _NOT_LIVE = {
 }
 
 
-def caveats(probes: Sequence[Probe]) -> list[str]:
-    """What a reader must know to not take the result for a live closed loop."""
-    origins = {trial.origin for probe in probes for trial in probe.real}
-    result = [text for origin, text in _NOT_LIVE.items() if origin in origins]
-    if replayed := [probe.name for probe in probes if probe.replayed]:
-        result.append(
-            f"The comparison under “{'”, “'.join(replayed)}” is open loop: model fish met a replay of the robot's "
-            "path. That robot had reacted to the real fish, so replay favours models that follow too eagerly."
-        )
-    return result
+@dataclass(frozen=True)
+class Report:
+    ranking: Ranking
+    offline: Ranking | None  # of pairs, beside a ranking with a robot
+    tank: Tank
+    scoring: Scoring
+    warnings: list[str]
+    notes: list[str]
+    provenance: dict[str, Any]
+
+    @property
+    def rankings(self) -> list[Ranking]:
+        return [self.ranking, self.offline] if self.offline else [self.ranking]
+
+    def caveats(self) -> list[str]:
+        """What a reader must know to not take the result for a live closed loop, or for a fair one."""
+        probes = self.ranking.probes
+        origins = {trial.origin for probe in probes for trial in probe.real}
+        result = [text for origin, text in _NOT_LIVE.items() if origin in origins]
+        if replayed := [probe.name for probe in probes if probe.loop == "open"]:
+            result.append(
+                f"The comparison under “{'”, “'.join(replayed)}” is open loop: model fish met a replay of the robot's "
+                "path. That robot had reacted to the real fish, so replay favours models that follow too eagerly."
+            )
+        if probes[0].loop == "offline":
+            result.append("This comparison is offline: model pairs against recorded pairs. No fish met a robot.")
+        return result + self.warnings
+
+    def agreement(self) -> str | None:
+        if self.offline is None:
+            return None
+        with_robot, in_pairs = ([standing.model for standing in ranking.standings] for ranking in self.rankings)
+        swapped = [f"{b} ahead of {a}" for a, b in combinations(with_robot, 2) if in_pairs.index(b) < in_pairs.index(a)]
+        if not swapped:
+            return "Judged offline, on pairs of fish, the models come in the same order."
+        return f"Judged offline, on pairs of fish, the order differs: it puts {', '.join(swapped)}."
 
 
 def verdict(ranking: Ranking) -> str:
@@ -44,28 +70,27 @@ def verdict(ranking: Ranking) -> str:
     if not rest:
         return f"The model {best.model} has {gap}; {floor}."
     tied = [standing.model for standing in rest if not standing.separated_from_best]
-    order = f"cannot be separated from {' or '.join(tied)}" if tied else "is clearly ahead of every other model"
-    return f"The model {best.model} comes first and {order}. It has {gap}; {floor}."
+    order = f"but cannot be separated from {' or '.join(tied)}" if tied else "and is clearly ahead of every other model"
+    return f"The model {best.model} comes first {order}. It has {gap}; {floor}."
 
 
-def write_report(
-    folder: Path, ranking: Ranking, probes: Sequence[Probe], tank: Tank, scoring: Scoring, provenance: dict[str, Any]
-) -> None:
+def write_report(folder: Path, report: Report) -> None:
+    probes = [probe for ranking in report.rankings for probe in ranking.probes]
+    settings = {"tank": str(report.tank), "scoring": report.scoring.model_dump(), "resamples": ROUNDS}
     summary = {
         "format": FORMAT,
-        "ranking": [asdict(standing) for standing in ranking.standings],
-        "winner": ranking.winner,
-        "verdict": verdict(ranking),
-        "caveats": caveats(probes),
-        "notes": ranking.notes,
+        **_result(report.ranking),
+        "offline": report.offline and _result(report.offline) | {"agreement": report.agreement()},
+        "caveats": report.caveats(),
+        "notes": report.notes + report.ranking.notes,
         "probes": [_describe(probe) for probe in probes],
-        "provenance": provenance | {"tank": str(tank), "scoring": scoring.model_dump(), "resamples": ROUNDS},
+        "provenance": report.provenance | settings,
     }
     (folder / "ranking.json").write_text(json.dumps(summary, indent=2, allow_nan=False), encoding="utf-8")
     write_table(
         folder / "gaps.csv",
         [*(field.name for field in fields(Gap)), "scaled_gap", "unit", "family"],
-        ([*astuple(gap), gap.gap / gap.scale, *METRICS[gap.metric][1:]] for gap in ranking.gaps),
+        ([*astuple(g), g.gap / g.scale, *METRICS[g.metric][1:]] for ranking in report.rankings for g in ranking.gaps),
     )
     columns = ("animal", "condition", "origin", "seconds", "coverage")
     write_table(
@@ -83,16 +108,21 @@ def write_report(
     html = page.render(
         summary,
         metrics=METRICS,
-        standings_figure=figures.standings(ranking, probes[0]),
-        sections=[_section(probe, ranking, tank, scoring) for probe in probes],
+        standings_figure=figures.standings(report.ranking),
+        sections=[_section(probe, ranking, report) for ranking in report.rankings for probe in ranking.probes],
     )
     (folder / "report.html").write_text(html, encoding="utf-8")
+
+
+def _result(ranking: Ranking) -> dict[str, Any]:
+    standings = [asdict(standing) for standing in ranking.standings]
+    return {"ranking": standings, "winner": ranking.winner, "verdict": verdict(ranking)}
 
 
 def _describe(probe: Probe) -> dict[str, Any]:
     return {
         "name": probe.name,
-        "loop": "open" if probe.replayed else "closed",
+        "loop": probe.loop,
         "trained_on": probe.trained_on,
         "origins": sorted({trial.origin for trial in probe.real}),
         "trials": len(probe.real),
@@ -103,7 +133,7 @@ def _describe(probe: Probe) -> dict[str, Any]:
     }
 
 
-def _section(probe: Probe, ranking: Ranking, tank: Tank, scoring: Scoring) -> dict[str, Any]:
+def _section(probe: Probe, ranking: Ranking, report: Report) -> dict[str, Any]:
     gaps: dict[Measure, dict[str, Gap]] = {}
     for gap in ranking.gaps:
         if gap.probe == probe.name:
@@ -111,8 +141,9 @@ def _section(probe: Probe, ranking: Ranking, tank: Tank, scoring: Scoring) -> di
     shown = [m for m in gaps if m.level == "pooled" or Measure(m.metric, "pooled") not in gaps]
     return {
         "name": probe.name,
+        "loop": probe.loop,
         "trial": probe.real[0].name,
         "gaps": gaps,
-        "distributions": figures.distributions(probe, shown, tank, scoring),
-        "trajectories": figures.trajectories(probe, tank),
+        "distributions": figures.distributions(probe, shown, report.tank, report.scoring),
+        "trajectories": figures.trajectories(probe, report.tank),
     }

@@ -90,7 +90,8 @@ def read_journal(path: Path) -> Track | None:
     changes = np.flatnonzero(np.r_[True, np.diff(log["goal"], axis=0).any(axis=1)])
     set_s = (log["time_s"][changes] - log["time_s"][0]).tolist()
     goals = zip(log["goal"][changes].tolist(), set_s, [*set_s[1:], None], strict=True)
-    response = measure_response(log["command"][:, :2], log["inputs"][:, 0, :2], setup.robot.response)
+    filmed_s = np.array([tick["seen"][1] for tick in ticks]) - ticks[0]["time_s"]
+    response = measure_response(log["command"][:, :2], log["inputs"][:, 0, :2], filmed_s, setup.robot.response)
     track = Track(
         time_s,
         np.array([[pose or [np.nan] * 3 for pose in frame] for frame in poses]),

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from evaluation.metrics import Scoring, Summary, summarise
-from evaluation.ranking import MIN_ANIMALS
-from robofish.names import digest
+from evaluation.ranking import MIN_ANIMALS, Loop
+from robofish.names import Candidate
 from robofish.simulation import one_tank
 from sim.control.policy import Policy
 from sim.trials import Archive, Conditions, Recording
@@ -16,13 +17,13 @@ from tracking.motion import resample
 from tracking.tank import Tank
 from tracking.track import Track
 
-RECORDED = "recorded paths"
+RECORDED, PAIRS = "recorded paths", "pairs"
 MIN_TRACKED_S = 1.0
 
 
 @dataclass
 class Group:
-    """The trials of one probe: closed-loop ones with their policy and conditions, or else recordings to replay."""
+    """The trials of one probe: closed-loop ones with their policy and conditions, recordings to replay, or pairs."""
 
     name: str
     policy: Policy | None
@@ -30,34 +31,51 @@ class Group:
     conditions: list[Conditions] = field(default_factory=list)
     recordings: list[Recording] = field(default_factory=list)
 
+    @property
+    def loop(self) -> Loop:
+        return "closed" if self.policy else "open" if self.recordings else "offline"
+
+
+class Identity(NamedTuple):
+    """What tells whether a model has met a trial before."""
+
+    sha256: str
+    fingerprint: str
+    animals: frozenset[str]
+    species: str | None
+
 
 @dataclass
 class Evidence:
     tank: Tank
     groups: list[Group]
     notes: list[str]
-    files: dict[str, str]  # trial name: SHA-256
+    trials: dict[str, Identity]  # by name
 
 
 def gather(paths: Sequence[Path], tank: Tank | None, scoring: Scoring) -> Evidence:
     groups: dict[object, Group] = {}
-    notes, files, seen = [], {}, dict[str, str]()
+    notes, trials, seen = [], {}, dict[str, str]()
     examples: dict[Tank | None, Track] = {}
     for path in track_files(paths):
         track = read_track(path, tank=tank)
-        while track.name in files:
+        while track.name in trials:
             track.name = f"{path.resolve().parent.name}/{track.name}"
-        files[track.name] = track.info["source"]["sha256"]
-        summary, content = summarise(track, scoring), digest(track.poses.tobytes())
-        if content in seen:
-            notes.append(f"{track.name} is left out: it is the same trial as {seen[content]}.")
+        summary, fingerprint = summarise(track, scoring), track.fingerprint()
+        if fingerprint in seen:
+            notes.append(f"{track.name} is left out: it is the same trial as {seen[fingerprint]}.")
         elif not track.complete:
             notes.append(f"{track.name} is left out: it is incomplete ({'; '.join(e.text for e in track.events)}).")
         elif summary.coverage * summary.seconds < MIN_TRACKED_S:
             notes.append(f"{track.name} is left out: its agents were tracked in the tank for under a second.")
         else:
-            seen[content] = track.name
+            animals = frozenset(agent.animal for agent in track.agents if agent.animal)
+            trials[track.name] = Identity(
+                track.info["source"]["sha256"], fingerprint, animals, track.info.get("species")
+            )
+            seen[fingerprint] = track.name
             examples.setdefault(track.tank, track)
+            notes += _remarks(track)
             _join(groups, track, summary, scoring)
 
     usable = []
@@ -65,20 +83,28 @@ def gather(paths: Sequence[Path], tank: Tank | None, scoring: Scoring) -> Eviden
         if len({trial.animal for trial in group.summaries}) >= MIN_ANIMALS:
             usable.append(group)
         else:
-            notes.append(f"The probe {group.name} is left out: all of its trials are of one animal.")
+            notes.append(f"“{group.name}” is left out: all of its trials are of the same animals.")
     if not usable:
         raise InputError(" ".join([f"a ranking needs {MIN_ANIMALS} or more animals under one probe.", *notes[:5]]))
     origins = {trial.origin for group in usable for trial in group.summaries}
     if origins & {"live", "imported"} and origins - {"live", "imported"}:
         raise InputError(f"found {', '.join(sorted(origins))} trials together; rank real and model fish separately")
-    return Evidence(one_tank(list(examples.values())), usable, notes, files)
+    return Evidence(one_tank(list(examples.values())), usable, list(dict.fromkeys(notes)), trials)
+
+
+def _remarks(track: Track) -> list[str]:
+    if track.info.get("response_measured") is False:
+        return [f"The robot's response could not be measured in {track.name}; the declared one is simulated."]
+    if track.info.get("bare"):
+        return ["A track CSV names no origin, animal or phases: each is taken as all scored, and of other live fish."]
+    return []
 
 
 def _join(groups: dict[object, Group], track: Track, summary: Summary, scoring: Scoring) -> None:
-    archive = Archive.of(track)
-    key = (archive.policy, archive.conditions.setup) if archive else track.condition
+    archive, pair = Archive.of(track), not track.indices("robot")
+    key = (archive.policy, archive.conditions.setup) if archive else None if pair else track.condition
     if key not in groups:
-        name = track.condition or RECORDED
+        name = PAIRS if pair else track.condition or RECORDED
         namesakes = sum(group.name.startswith(f"{name} (") or group.name == name for group in groups.values())
         groups[key] = Group(
             f"{name} ({namesakes + 1})" if namesakes else name, archive.load_policy() if archive else None
@@ -86,5 +112,26 @@ def _join(groups: dict[object, Group], track: Track, summary: Summary, scoring: 
     groups[key].summaries.append(summary)
     if archive:
         groups[key].conditions.append(archive.conditions)
-    else:
+    elif not pair:
         groups[key].recordings.append(Recording.of(track, resample(track, scoring.max_speed_cm_s)))
+
+
+def doubts(candidates: Sequence[Candidate], evidence: Evidence, species: str | None) -> list[str]:
+    """Warnings about models that have met these trials, or were fitted to something else."""
+    found: dict[str, list[str]] = {}
+    for candidate in candidates:
+        if (card := candidate.card) is None:
+            continue
+        fingerprints = {source.fingerprint for source in card.recordings}
+        animals = {animal for source in card.recordings for animal in source.animals}
+        met = sum(t.fingerprint in fingerprints or bool(t.animals & animals) for t in evidence.trials.values())
+        kinds = {kind.lower() for trial in evidence.trials.values() if (kind := trial.species or species)}
+        others = ", ".join(sorted(kinds - {card.species.lower()})) if card.species else ""
+        for applies, text in (
+            (met, f"fitted on {met} of the {len(evidence.trials)} scored trials or their animals, so flattered there."),
+            (others, f"fitted to {card.species}, but scored on {others}."),
+            (card.tank != evidence.tank, f"fitted in the tank {card.tank}, but scored in {evidence.tank}."),
+        ):
+            if applies:
+                found.setdefault(text, []).append(candidate.name)
+    return [f"Warning about {', '.join(names)}: {text}" for text, names in found.items()]

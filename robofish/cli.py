@@ -13,7 +13,7 @@ from robofish import __version__
 from tracking.errors import InputError, RigError
 
 if TYPE_CHECKING:
-    from evaluation.ranking import Probe, Ranking
+    from evaluation.report import Report
     from tracking.tank import Tank
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -29,6 +29,8 @@ StudyFolder = Annotated[Path, Argument(metavar="DIR", help="The study's folder."
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Seconds = Annotated[float | None, Option(min=1, max=7200, callback=_finite, help="Length of each trial.")]
 TankName = Annotated[str | None, Option("--tank", help="In cm, where nothing else says it: 100x100, or circle:60.")]
+Individuals = Annotated[bool, Option(help="Draw a new individual for each trial, or make all fish alike.")]
+Species = Annotated[str | None, Option(help="The recorded species, where the files do not say it.")]
 Window = Annotated[
     float | None,
     Option(min=0, callback=_finite, help="In a replay, seconds between restarts from the real fish (30); 0 for never."),
@@ -51,6 +53,7 @@ def robofish(
 @app.command()
 def demo(
     quick: Annotated[bool, Option("--quick", help="Only follow and zone, with fewer trials.")] = False,
+    retrain: Annotated[bool, Option("--retrain", help="Train the neural models' policies too.")] = False,
     hidden: Annotated[str, Option(metavar="MODEL", help="The model that plays the fish.")] = "zone",
     out: Annotated[Path | None, Option(metavar="DIR", help="A new folder (demo-output).")] = None,
     seed: Seed = 1,
@@ -60,7 +63,7 @@ def demo(
 
     free = (Path("demo-output" if i == 1 else f"demo-output-{i}") for i in count(1))
     out = out or next(path for path in free if not path.exists())
-    _show(*demo.demo(out, hidden, quick, seed, print), out / "report")
+    _show(demo.demo(out, hidden, quick, retrain, seed, print), out / "report")
     print(f"The hidden model was {hidden}.")
 
 
@@ -127,6 +130,7 @@ def simulate(
     trials: Annotated[int | None, Option(min=1, max=100_000, help="How many (18), or how many per replay (1).")] = None,
     seconds: Seconds = None,
     tank: TankName = None,
+    individuals: Individuals = True,
     seed: Seed = 0,
 ) -> None:
     """Simulate a model fish: under a policy, in a pair, or behind a recorded robot. Trials last 600 s by default."""
@@ -137,7 +141,7 @@ def simulate(
         raise InputError("give exactly one of --policy P, --pair and --replay TRIAL...")
     if (seconds if replay else window) is not None:
         raise InputError("a replay lasts as long as its trial and takes --window; the others take --seconds")
-    candidate, area = find_model(model), _tank(tank)
+    candidate, area = find_model(model, individuals=individuals), _tank(tank)
     if recorded:
         n = simulation.simulate_replays(candidate, recorded, area, trials or 1, _window(window), seed, out)
     elif policy is not None:
@@ -145,6 +149,52 @@ def simulate(
     else:
         n = simulation.simulate_pairs(candidate, area, trials or 18, seconds or 600, seed, out)
     print(f"Wrote {n} simulated {'trial' if n == 1 else 'trials'} to {out}")
+
+
+@app.command()
+def fit(
+    model: Annotated[str, Argument(metavar="MODEL", help="follow, zone, force, cnn, or a plug-in.")],
+    tracks: Annotated[list[Path], Argument(metavar="TRACKS...", help="Pairs, robot trials or both; files or folders.")],
+    out: Annotated[Path, Option(metavar="PATH", help="A new folder. Its path then names the fitted model.")],
+    species: Species = None,
+    credit: Annotated[str | None, Option(help="Who made the recordings; goes into the card.")] = None,
+    individuals: Individuals = True,
+    effort: Annotated[float, Option(min=0.01, max=100, callback=_finite, help="Multiplies the time spent.")] = 1.0,
+    tank: TankName = None,
+    seed: Seed = 0,
+) -> None:
+    """Fit a fish model to recordings, and write its card."""
+    from robofish import fitting
+
+    card = fitting.fit(
+        model,
+        tracks,
+        out,
+        tank=_tank(tank),
+        species=species,
+        credit=credit,
+        individuals=individuals,
+        effort=effort,
+        seed=seed,
+    )
+    for name, value in card.parameters.items():
+        print(f"{name} = {value:.3g}" + (f", spread {card.spreads[name]:.2f}" if card.spreads.get(name) else ""))
+    for part, gaps in card.figures.items():
+        print(f"Gap in standard deviations, {part}: " + ", ".join(f"{arena} {gap:.2f}" for arena, gap in gaps.items()))
+    print(f"Wrote {out}. Name it as {f'{model}@' if ':' in model else ''}{out}")
+
+
+@app.command()
+def check_model(model: Annotated[str, Argument(metavar="MODEL", help="Such as mine:Shy.")]) -> None:
+    """Check that a fish model keeps the contract."""
+    from robofish.names import find_model
+    from sim.fish.contract import check
+
+    results = check(find_model(model).model)
+    for rule, fault in results.items():
+        print(f"FAIL  {rule}: {fault}" if fault else f"ok    {rule}")
+    if broken := [rule for rule, fault in results.items() if fault]:
+        raise InputError(f"{model} breaks the contract: {'; '.join(broken)}")
 
 
 @app.command()
@@ -160,6 +210,8 @@ def convert(
     from tracking.storage import staged
 
     sources = track_files(files)
+    if out.suffix.lower() == ".csv":
+        print("A CSV keeps times and poses only: no tank, origin, animals, goals, or which part is scored.")
     tracks = (read_track(path, tank=tank, fps=fps, cm_per_px=cm_per_px) for path in sources)
     if len(sources) == 1:
         write_track(next(tracks), out)
@@ -181,13 +233,16 @@ def rank(
     simulations: Annotated[int, Option(min=1, max=2000, help="Simulated trials per model and probe.")] = 200,
     window: Window = None,
     tank: TankName = None,
+    species: Species = None,
+    individuals: Individuals = True,
     seed: Seed = 0,
 ) -> None:
     """Rank models by their gap to the trials: report.html, ranking.json, gaps.csv and trials.csv."""
     from robofish import comparison
 
     names = None if models is None else [name.strip() for name in models.split(",")]
-    _show(*comparison.rank(trials, out, names, _tank(tank), simulations, _window(window), seed), out)
+    report = comparison.rank(trials, out, names, _tank(tank), species, individuals, simulations, _window(window), seed)
+    _show(report, out)
 
 
 def _tank(name: str | None) -> "Tank | None":
@@ -202,16 +257,18 @@ def _window(seconds: float | None) -> float:
     return 30.0 if seconds is None else seconds
 
 
-def _show(ranking: "Ranking", probes: "list[Probe]", out: Path) -> None:
-    from evaluation.report import caveats, verdict
+def _show(report: "Report", out: Path) -> None:
+    from evaluation.report import verdict
 
+    ranking = report.ranking
     width = max(5, *(len(standing.model) for standing in ranking.standings))
     print(f"\n   {'model':{width}}    gap  95 % interval  floor  first in")
     for place, s in enumerate(ranking.standings, 1):
         print(
             f"{place:2} {s.model:{width}} {s.score:6.2f} {s.low:5.2f} to {s.high:5.2f} {s.floor:6.2f} {s.p_best:9.0%}"
         )
-    print("", verdict(ranking), *caveats(probes), *ranking.notes, f"Report: {out / 'report.html'}", sep="\n")
+    lines = verdict(ranking), report.agreement(), *report.caveats(), *report.notes, *ranking.notes
+    print("", *filter(None, lines), f"Report: {out / 'report.html'}", sep="\n")
 
 
 def main() -> None:

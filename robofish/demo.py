@@ -5,31 +5,38 @@ from pathlib import Path
 
 import yaml
 
-from evaluation.ranking import Probe, Ranking
+from evaluation.report import Report
 from robofish.comparison import rank
 from robofish.jobs import cores, run_jobs
-from robofish.names import MODELS, find_model
+from robofish.names import MODELS, NEURAL, absolute, find_model, shipped
 from robofish.running import pending, run_slots
 from robofish.study import FILE, Slot, Study, example
 from robofish.training import train_missing
 from tracking.errors import InputError
-from tracking.storage import refuse_existing
+from tracking.storage import refuse_existing, staged
 
 QUICK = {"models": ["follow", "zone"], "trials": {"per_probe": 5, "seconds": 40}, "training": {"steps": 200_000}}
 FULL = {"models": list(MODELS), "trials": {"per_probe": 10, "seconds": 90}}
 
 
-def demo(out: Path, hidden: str, quick: bool, seed: int, say: Callable[[str], None]) -> tuple[Ranking, list[Probe]]:
-    """Leaves an ordinary study in `out`, with its report."""
-    plan = yaml.safe_load(example()) | (QUICK if quick else FULL) | {"seed": seed, "rig": {"mock": {"fish": hidden}}}
-    if find_model(hidden).name not in plan["models"]:
+def demo(out: Path, hidden: str, quick: bool, retrain: bool, seed: int, say: Callable[[str], None]) -> Report:
+    """Leaves an ordinary study in `out`, with its report. A hidden model of the user's joins the candidates."""
+    plan = yaml.safe_load(example()) | (QUICK if quick else FULL) | {"seed": seed}
+    find_model(hidden)
+    if hidden in MODELS and hidden not in plan["models"]:
         raise InputError(f"this demo compares {' and '.join(plan['models'])}; hide one of them, or leave --quick out")
+    hidden = absolute(hidden)
+    plan |= {"models": list(dict.fromkeys([*plan["models"], hidden])), "rig": {"mock": {"fish": hidden}}}
     refuse_existing(out)
     out.mkdir(parents=True, exist_ok=True)
     (out / FILE).write_text(yaml.safe_dump(plan, sort_keys=False), encoding="utf-8")
     study = Study.open(out)
 
-    say(f"Training a policy against each of {', '.join(study.plan.models)}.")
+    ready = [] if retrain else [name for name in plan["models"] if name in NEURAL]
+    for name in ready:
+        with staged(study.policy_path(name)) as draft:
+            draft.write_bytes((shipped(name) / "policy.safetensors").read_bytes())
+    say(f"Training a policy against each of {', '.join(name for name in plan['models'] if name not in ready)}.")
     train_missing(study)
     slots = pending(study)
     say(f"Running {len(slots)} trials on the mock rig, with {hidden} hidden as the fish.")

@@ -28,15 +28,24 @@ def cores() -> int:
     return loky.cpu_count()
 
 
-def run_jobs(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], label: str) -> list[Result]:
-    """`function(*job)` for each job, on all cores. The results are in the order of the jobs."""
-    executor = loky.get_reusable_executor(cores(), timeout=120, env=ONE_THREAD)
+def run_jobs(
+    function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], label: str | None = None
+) -> list[Result]:
+    """`function(*job)` for each job, on all cores. The results are in the order of the jobs. A label gets a bar."""
+    executor = loky.get_reusable_executor(
+        cores(), timeout=120, env=ONE_THREAD, initializer=_adopt, initargs=(tuple(sys.path),)
+    )
     futures = [executor.submit(function, *job) for job in jobs]
     try:
-        with progress() as bar:
-            for future in bar.track(as_completed(futures), len(futures), description=label):
+        with progress(show=label is not None) as bar:
+            for future in bar.track(as_completed(futures), len(futures), description=label or ""):
                 future.result()
     except BaseException:
         executor.shutdown(kill_workers=True)
         raise
     return [future.result() for future in futures]
+
+
+def _adopt(path: tuple[str, ...]) -> None:
+    """Workers are started anew when the path has changed, so they find every plug-in that we have found."""
+    sys.path[:] = path

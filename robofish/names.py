@@ -1,41 +1,136 @@
 """From the names that users type to models and policies."""
 
 import hashlib
+import importlib
+import inspect
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from sim.control.leader import Leader
 from sim.control.policy import Policy, policy_from_bytes
-from sim.fish.follow import Follow
-from sim.fish.force import Force
+from sim.fish.card import CARD, Card, load
 from sim.fish.model import FishModel
-from sim.fish.zone import Zone
-from tracking.errors import InputError
+from tracking.errors import InputError, describe
 
-MODELS: dict[str, type[FishModel]] = {"follow": Follow, "zone": Zone, "force": Force}
+MODELS = {
+    "follow": "sim.fish.follow:Follow",
+    "zone": "sim.fish.zone:Zone",
+    "force": "sim.fish.force:Force",
+    "cnn": "sim.fish.cnn:Cnn",
+}
+NEURAL = ("cnn",)
+ENTRY_POINTS = "robofish.models"
 SCRIPTED = "scripted"
 MAX_POLICY_BYTES = 50_000_000
+_CLASS = re.compile(r"([\w.]+:[\w.]+)(?:@(.+))?")
 
 
-class Candidate(NamedTuple):
-    name: str
+@dataclass(frozen=True)
+class Candidate:
+    name: str  # as the user typed it
     model: FishModel
+    card: Card | None = None
 
     def describe(self) -> dict[str, Any]:
-        return {"name": self.name, "class": type(self.model).__name__, "parameters": self.model.values}
+        return {
+            "name": self.name,
+            "class": type(self.model).__name__,
+            "parameters": self.model.values,
+            "spreads": self.model.spreads,
+            "individuals": self.model.individuals,
+            "card_sha256": self.card and digest(self.card.model_dump_json().encode()),
+            "credit": self.card and self.card.credit,
+        }
 
 
-def find_model(name: str) -> Candidate:
-    if name not in MODELS:
-        raise InputError(f"there is no model {name!r}; expected one of {', '.join(MODELS)}")
-    return Candidate(name, MODELS[name]())
+def shipped(name: str) -> Path:
+    return Path(str(files("sim.fish").joinpath("fitted", name)))
 
 
-def find_models(names: list[str] | tuple[str, ...]) -> list[Candidate]:
-    candidates = [find_model(name) for name in names]
-    if not candidates or len({candidate.name for candidate in candidates}) < len(candidates):
-        raise InputError(f"found the models {', '.join(names) or '(none)'}; expected one or more, each named once")
-    return candidates
+def find_class(name: str, folder: Path = Path()) -> type[FishModel]:
+    """A built-in name, an entry point's, or module:Class, whose module may lie in `folder` or the working directory."""
+    installed = {} if name in MODELS else {point.name: point.value for point in entry_points(group=ENTRY_POINTS)}
+    target = (installed | MODELS).get(name, name)
+    if not _CLASS.fullmatch(target):
+        known = ", ".join([*MODELS, *installed])
+        raise InputError(f"there is no model {name!r}; expected {known}, a folder from `robofish fit`, or module:Class")
+    if target == name:
+        sys.path += [str(path) for path in dict.fromkeys([folder.resolve(), Path.cwd()]) if str(path) not in sys.path]
+        importlib.invalidate_caches()
+    module, _, attribute = target.partition(":")
+    try:
+        found = getattr(importlib.import_module(module), attribute)
+    except Exception as error:
+        raise InputError(f"cannot load the model {name}: {describe(error)}") from error
+    if not (isinstance(found, type) and issubclass(found, FishModel)) or inspect.isabstract(found):
+        raise InputError(f"{name} is not a model; expected a subclass of robofish.FishModel with a `step` method")
+    return found
+
+
+def unfitted(name: str, folder: Path = Path()) -> FishModel:
+    kind = find_class(name, folder)
+    try:
+        model = kind()
+    except Exception as error:
+        raise InputError(f"cannot make the model {name} without arguments: {describe(error)}") from error
+    if not hasattr(model, "spreads"):
+        raise InputError(f"{name}.__init__ must call super().__init__()")
+    return model
+
+
+def find_model(name: str, folder: Path = Path(), individuals: bool = True) -> Candidate:
+    """Also takes the path of a fitted model, relative to `folder`; and module:Class@PATH for a fitted plug-in."""
+    named = _CLASS.fullmatch(name)
+    path = shipped(name) if name in MODELS else folder / (named[2] if named and named[2] else name)
+    if (named and not named[2]) or not (named or (path / CARD).exists()):
+        candidate = Candidate(name, unfitted(name, folder))
+    else:
+        candidate = _fitted(name, path, named[1] if named else None, folder)
+    candidate.model.individuals &= individuals
+    return candidate
+
+
+def _fitted(name: str, path: Path, named_class: str | None, folder: Path) -> Candidate:
+    card, weights = load(path)
+    if named_class is None and ":" in card.model:  # a file must not be able to make us import something
+        raise InputError(f"{path} is a fit of the plug-in {card.model}; if you trust it, name it {card.model}@{name}")
+    kind = named_class or card.model
+    if kind in NEURAL:
+        try:
+            model = find_class(kind).from_weights(weights)  # type: ignore[attr-defined]
+        except (RuntimeError, KeyError) as error:
+            raise InputError(f"{path} does not hold the weights of a {kind} model ({error})") from None
+    else:
+        model = unfitted(kind, folder)
+    if card.parameters.keys() != model.values.keys() or card.spreads.keys() != model.spreads.keys():
+        raise InputError(f"{path} has the parameters {list(card.parameters)}, but {kind} has {list(model.values)}")
+    FishModel.__init__(model, **card.parameters)
+    model.spreads, model.individuals = dict(card.spreads), bool(card.settings.get("individuals", True))
+    return Candidate(name, model, card)
+
+
+def find_models(names: Sequence[str], folder: Path = Path(), individuals: bool = True) -> list[Candidate]:
+    if len({slug(name) for name in names}) < len(names) or SCRIPTED in names:
+        raise InputError(f"found the models {', '.join(names)}; each needs a name of its own, other than {SCRIPTED!r}")
+    return [find_model(name, folder, individuals) for name in names]
+
+
+def absolute(name: str) -> str:
+    """The same model, named so that it is found from any folder."""
+    if named := _CLASS.fullmatch(name):
+        return f"{named[1]}@{Path(named[2]).resolve()}" if named[2] else name
+    return str(Path(name).resolve()) if name not in MODELS and Path(name, CARD).exists() else name
+
+
+def slug(name: str) -> str:
+    """A model's name as a file name."""
+    return re.sub(r"[^\w-]+", "-", name).strip("-")
 
 
 def find_policy(name: str | Path) -> Policy:

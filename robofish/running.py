@@ -12,11 +12,11 @@ from hardware.journal import Journal, read_journal
 from hardware.mock.picture import overhead_calibration
 from robofish.jobs import seed_for
 from robofish.mock_rig import mock_rig
-from robofish.names import digest, find_model
+from robofish.names import digest
 from robofish.study import FILE, Slot, Study
 from sim.simulator import Starts
 from tracking.errors import InputError
-from tracking.formats import write_track
+from tracking.formats import read_track, write_track
 from tracking.storage import provenance, sha256
 from tracking.track import Track
 
@@ -35,7 +35,19 @@ def pending(study: Study) -> list[Slot]:
     """The slots without a complete trial. First turns the journals of killed trials into tracks."""
     for journal in sorted(study.trials.glob("*.journal")):
         _convert(journal)
-    return [slot for slot in study.schedule() if not _path(study, slot).exists()]
+    left = []
+    for slot in study.schedule():
+        if not (path := _path(study, slot)).exists():
+            left.append(slot)
+            continue
+        track = read_track(path)
+        ran = track.condition, track.info.get("mock", {}).get("fish", {}).get("name")
+        if ran != (slot.probe, study.plan.rig.mock.fish):
+            raise InputError(
+                f"{path} ran the probe {ran[0]} with the fish {ran[1]}, but {FILE} now asks for {slot.probe} with "
+                f"{study.plan.rig.mock.fish}. Undo the change to seed, models, scripted or fish, or start a new study"
+            )
+    return left
 
 
 def run_slots(
@@ -47,7 +59,7 @@ def run_slots(
 ) -> Iterator[Track]:
     """`ready` is called before each fish goes in, and may wait for the operator."""
     plan, mock = study.plan, study.plan.rig.mock
-    setup, hidden = plan.setup, find_model(mock.fish)
+    setup, hidden = plan.setup, study.hidden()
     policies = {probe: study.policy(probe) for probe in {slot.probe for slot in slots}}
     starts = Starts(setup)
     with mock_rig(setup, hidden.model, mock, realtime) as (rig, controls):
@@ -63,6 +75,7 @@ def run_slots(
             info = provenance(
                 started=datetime.now().astimezone().isoformat(timespec="seconds"),
                 seed=plan.seed,
+                species=plan.species,
                 slot=slot.number,
                 attempt=attempt,
                 goal_seed=goal_seed,

@@ -59,7 +59,7 @@ def simulate_policy(
 
 def simulate_pairs(candidate: Candidate, tank: Tank | None, trials: int, seconds: float, seed: int, out: Path) -> int:
     def simulate(n: int, rng: np.random.Generator) -> Iterable[Track]:
-        return swim_in_pairs(candidate.model, tank or Tank.parse(DEFAULT_TANK), n, seconds, rng)
+        return swim_in_pairs(candidate.model, tank or Tank.parse(DEFAULT_TANK), [seconds] * n, rng)
 
     return _save(simulate, {"pair": {}}, trials, seconds * RATE_HZ, candidate, seed, out)
 

@@ -13,7 +13,7 @@ from pydantic import Field
 from evaluation.metrics import Scoring
 from hardware.mock.world import Filming
 from robofish.jobs import seed_for
-from robofish.names import SCRIPTED, Candidate, find_models, find_policy
+from robofish.names import SCRIPTED, Candidate, find_model, find_models, find_policy, slug
 from sim.control.policy import Policy
 from sim.control.setup import Setup
 from tracking.errors import InputError
@@ -49,6 +49,8 @@ class Plan(Setup):
     format: Literal[1]
     seed: int = Field(ge=0)
     models: tuple[str, ...] = Field(min_length=1)
+    individuals: bool = True
+    species: str | None = None
     trials: Trials
     training: Training = Training()
     scoring: Scoring = Scoring()
@@ -85,10 +87,13 @@ class Study:
         return cls(folder, Plan.parse(values, str(path)))
 
     def candidates(self) -> list[Candidate]:
-        return find_models(self.plan.models)
+        return find_models(self.plan.models, self.folder, self.plan.individuals)
+
+    def hidden(self) -> Candidate:
+        return find_model(self.plan.rig.mock.fish, self.folder, self.plan.individuals)
 
     def policy_path(self, model: str) -> Path:
-        return self.folder / "policies" / f"{model}.safetensors"
+        return self.folder / "policies" / f"{slug(model)}.safetensors"
 
     def policy(self, probe: str) -> Policy:
         if probe == SCRIPTED:
@@ -97,17 +102,14 @@ class Study:
         if not path.exists():
             raise InputError(f"there is no policy for {probe} yet; run `robofish train {self.folder}` first")
         policy = find_policy(path)
-        trained, now = Setup.parse(policy.card.get("setup"), str(path)), self.plan.setup
-        if (trained.tank, trained.robot.drive) != (now.tank, now.robot.drive):
-            raise InputError(
-                f"{path} was trained for a {trained.robot.drive} robot in the tank {trained.tank}, but the study has a "
-                f"{now.robot.drive} robot in {now.tank}; move the file away and train again"
-            )
+        trained, now = _flat(Setup.parse(policy.card.get("setup"), str(path))), _flat(self.plan.setup)
+        if changes := [f"{key} was {trained[key]} and is {now[key]}" for key in now if trained[key] != now[key]]:
+            raise InputError(f"since {path} was trained, {', '.join(changes)}; move the file away and train again")
         return policy
 
     def schedule(self) -> list[Slot]:
         """Blocks that hold each probe once, in a seeded order. More trials per probe only add blocks."""
-        probes = [candidate.name for candidate in self.candidates()] + [SCRIPTED] * self.plan.trials.scripted
+        probes = [*self.plan.models] + [SCRIPTED] * self.plan.trials.scripted
         order = [
             probes[i]
             for block in range(self.plan.trials.per_probe)
@@ -118,6 +120,14 @@ class Study:
     @property
     def trials(self) -> Path:
         return self.folder / "trials"
+
+
+def _flat(setup: Setup) -> dict[str, Any]:
+    """All that a policy is trained for. The response is left out: training covers a range of them."""
+    parts = setup.model_dump(exclude={"robot": {"response"}})
+    return {"tank": parts.pop("tank")} | {
+        f"{part}.{key}": value for part in parts for key, value in parts[part].items()
+    }
 
 
 def example() -> str:

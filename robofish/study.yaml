@@ -3,7 +3,10 @@ format: 1
 seed: 1
 
 tank: 100x100                 # or circle:60, or a list of corners: [[-50, -30], [50, -30], [0, 50]]
-models: [follow, zone, force] # the candidates; one policy is trained against each
+species: guppy
+
+# The candidates: built-in names, folders from `robofish fit`, or module:Class. A policy is trained against each.
+models: [follow, zone, force, cnn]
 
 robot:
   drive: gantry               # or differential

@@ -96,27 +96,34 @@ def _advance(
         vane[i] = swivel(vane[i], dx, dy)
 
 
-def measure_response(commands: np.ndarray, seen: np.ndarray, declared: Response) -> Response | None:
+def measure_response(
+    commands: np.ndarray, seen: np.ndarray, capture_s: np.ndarray, declared: Response
+) -> Response | None:
     """Fit delay, lag and gain to a gantry's commands and seen positions, both (ticks, 2).
 
-    None if the robot changed its velocity too little to tell. The noise is taken as declared.
+    `capture_s` says when each tick's position was filmed, from the first tick on. The delay includes the mean age
+    of a position, as the controller suffers it. The noise is taken as declared.
+    None if the robot changed its velocity too little to tell, or did not do as it was told.
     """
     from scipy.optimize import least_squares
     from scipy.signal import lfilter
 
-    commanded = commands[:-1] @ [1, 1j]
-    velocity = np.diff(seen @ [1, 1j]) / TICK_S
-    known, ticks = np.isfinite(velocity), np.arange(len(velocity))
+    commanded, tick_s = np.r_[0, commands @ [1, 1j]], TICK_S * np.arange(len(commands) + 1)
+    frame_s, frames = np.unique(capture_s, return_index=True)
+    velocity = np.diff(seen[frames] @ [1, 1j]) / np.diff(frame_s)
+    known = np.isfinite(velocity)
     if known.sum() < 100 or np.abs(np.diff(commanded)).sum() < 50:
         return None
 
     def misfit(values: tuple[float, float, float]) -> np.ndarray:
         delay_s, lag_s, gain = values
-        delayed = np.interp(ticks - delay_s / TICK_S + 1, np.arange(len(ticks) + 1), np.r_[0, commanded])
-        lagged = lfilter([_catch_up(lag_s)], [1, _catch_up(lag_s) - 1], delayed)
-        return (gain * lagged - velocity)[known].view(float)
+        path = lfilter([_catch_up(lag_s)], [1, _catch_up(lag_s) - 1], commanded).cumsum() * gain * TICK_S
+        return (np.diff(np.interp(frame_s - delay_s, tick_s, path)) / np.diff(frame_s) - velocity)[known].view(float)
 
     starts = [(delay_s, 0.02, 1.0) for delay_s in np.arange(TICK_S / 2, MAX_DELAY_S, TICK_S)]
     start = min(starts, key=lambda values: np.abs(misfit(values)).sum())
-    delay_s, lag_s, gain = least_squares(misfit, start, bounds=([0, 0, 0.1], [MAX_DELAY_S, 2, 2]), loss="soft_l1").x
-    return Response(delay_s=delay_s, lag_s=lag_s, gain=gain, noise_cm=declared.noise_cm)
+    fit = least_squares(misfit, start, bounds=([0, 0, 0.1], [MAX_DELAY_S, 2, 2]), loss="soft_l1")
+    if np.abs(fit.fun).mean() > 0.25 * np.abs(velocity[known]).mean():
+        return None
+    delay_s = float(np.clip(fit.x[0] + (tick_s[:-1] - capture_s).mean(), 0, MAX_DELAY_S))
+    return Response(delay_s=delay_s, lag_s=fit.x[1], gain=fit.x[2], noise_cm=declared.noise_cm)

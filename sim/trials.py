@@ -18,6 +18,7 @@ from tracking.tank import Tank
 from tracking.track import RATE_HZ, TICK_S, Agent, Track, wrap
 
 ROBOT_AND_FISH = (Agent("robot", "robot"), Agent("fish", "fish"))
+TWO_FISH = (Agent("fish_1", "fish"), Agent("fish_2", "fish"))
 _Pose = tuple[float, float, float]
 
 
@@ -79,19 +80,19 @@ def lead(model: FishModel, policy: Policy, trials: Sequence[Conditions], rng: np
         yield Archive(trial, archived).store(track)
 
 
-def swim_in_pairs(model: FishModel, tank: Tank, n: int, seconds: float, rng: np.random.Generator) -> Iterator[Track]:
-    """n pairs of model fish and no robot. Partners start side by side, as when released together."""
-    sites = tank.interior(0)
+def swim_in_pairs(model: FishModel, tank: Tank, seconds: Sequence[float], rng: np.random.Generator) -> Iterator[Track]:
+    """One pair of model fish for each length of time. Partners start side by side, as when released together."""
+    sites, n = tank.interior(0), len(seconds)
     xy = rng.choice(sites, n)[:, None] + rng.normal(0, 2, (n, 2, 2))
     starts = np.concatenate([xy, rng.uniform(-np.pi, np.pi, (n, 2, 1))], axis=2)
-    shoal = Shoal(model, tank, 2 * n, rng)
+    shoal = Shoal(model, tank, 2 * n, rng, paired=2 * n)
     shoal.reset(np.arange(2 * n), starts.reshape(-1, 1, 3), starts[:, ::-1].reshape(-1, 1, 3))
-    poses = np.empty((round(seconds * RATE_HZ) + 1, 2 * n, 3), np.float32)
+    poses = np.empty((round(max(seconds) * RATE_HZ) + 1, 2 * n, 3), np.float32)
     for tick in range(len(poses)):
         poses[tick] = shoal.poses
-        shoal.advance(None)
-    for i in range(n):
-        yield _track(poses[:, 2 * i : 2 * i + 2], (Agent("fish_1", "fish"), Agent("fish_2", "fish")), tank, "simulated")
+        shoal.advance(shoal.poses)
+    for i, length in enumerate(seconds):
+        yield _track(poses[: round(length * RATE_HZ) + 1, 2 * i : 2 * i + 2], TWO_FISH, tank, "simulated")
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +128,6 @@ def replay(
     source = np.tile(np.arange(len(recordings)), repeats)
     shoal = Shoal(model, tank, len(source), rng)
     shoal.reset(np.arange(len(source)), real[0, source, 1:], real[0, source, :1])
-    ago = np.arange(model.history)[::-1] * model.dt_s / TICK_S
     window = max(round(window_s * RATE_HZ), 1) if window_s else ticks
     fish = np.empty((ticks, len(source), 3), np.float32)
     fish[0] = shoal.poses
@@ -136,7 +136,7 @@ def replay(
         fish[tick] = shoal.poses
         if tick % window == 0:
             tanks = np.flatnonzero(seen[tick, source])
-            past = _between_ticks(real, (tick - ago).clip(0))[:, source[tanks]].swapaxes(0, 1)
+            past = history(real, np.array(tick), model)[:, source[tanks]].swapaxes(0, 1)
             shoal.restart(tanks, past[:, :, 1], past[:, :, 0])
             fish[tick, tanks] = np.nan  # the move is ours: no velocity may span it
     for i, recording in enumerate(recordings[j] for j in source):
@@ -148,8 +148,10 @@ def replay(
         yield track
 
 
-def _between_ticks(poses: np.ndarray, ticks: np.ndarray) -> np.ndarray:
-    before, share = ticks.astype(int), (ticks % 1)[:, None, None, None]
+def history(poses: np.ndarray, now: np.ndarray, model: FishModel) -> np.ndarray:
+    """The past that a model needs at the ticks `now`: (*now.shape, history, ..., 3) from poses (ticks, ..., 3)."""
+    ticks = (now[..., None] - np.arange(model.history)[::-1] * model.dt_s / TICK_S).round(6).clip(0)
+    before, share = ticks.astype(int), (ticks % 1).reshape(ticks.shape + (1,) * (poses.ndim - 1))
     change = poses[np.ceil(ticks).astype(int)] - poses[before]
     change[..., 2] = wrap(change[..., 2])
     return poses[before] + share * change

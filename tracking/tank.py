@@ -100,6 +100,11 @@ class Tank:
         _clamp(points, float(margin_cm), *self._geometry)
         return points
 
+    def rays(self, poses: np.ndarray, count: int) -> np.ndarray:
+        """(n, count) distances to the wall, along evenly spaced rays that go anticlockwise from each pose's heading."""
+        angles = np.arange(count) * (2 * np.pi / count)
+        return _rays(np.ascontiguousarray(poses, float), np.cos(angles), np.sin(angles), self.outline, self._radius)
+
     def interior(self, margin_cm: float) -> np.ndarray:
         """A fine, even grid of the points that lie at least `margin_cm` from the wall."""
         x, y = np.meshgrid(*(np.linspace(-size / 2, size / 2, 101) for size in self.size_cm))
@@ -113,6 +118,8 @@ def _rectangle(x: float, y: float) -> tuple[tuple[float, float], ...]:
 
 @njit(cache=True)
 def _nearest(x: float, y: float, outline: np.ndarray, radius: float, rectangle: bool) -> tuple[float, float, float]:
+    if math.isnan(x + y):
+        return math.nan, math.nan, math.nan
     if radius > 0:
         r = math.sqrt(x * x + y * y)
         return (radius - r, -x / r, -y / r) if r != 0 else (radius, 1.0, 0.0)
@@ -158,3 +165,24 @@ def _clamp(points: np.ndarray, margin: float, outline: np.ndarray, radius: float
                 break
             points[i, 0] += (margin - distance) * nx
             points[i, 1] += (margin - distance) * ny
+
+
+@njit(cache=True, error_model="numpy")
+def _rays(poses: np.ndarray, cos: np.ndarray, sin: np.ndarray, outline: np.ndarray, radius: float) -> np.ndarray:
+    """From outside the tank, a ray that meets no wall gives 0."""
+    distances = np.empty((len(poses), len(cos)))
+    for i in range(len(poses)):
+        x, y, ahead_x, ahead_y = poses[i, 0], poses[i, 1], math.cos(poses[i, 2]), math.sin(poses[i, 2])
+        for k in range(len(cos)):
+            dx, dy, nearest = ahead_x * cos[k] - ahead_y * sin[k], ahead_y * cos[k] + ahead_x * sin[k], math.inf
+            if radius > 0:
+                along = x * dx + y * dy
+                nearest = math.sqrt(max(along * along + radius * radius - x * x - y * y, 0.0)) - along
+            else:
+                for j in range(len(outline) - 1):
+                    px, py, qx, qy = outline[j, 0] - x, outline[j, 1] - y, outline[j + 1, 0] - x, outline[j + 1, 1] - y
+                    start, end = dx * py - dy * px, dx * qy - dy * qx  # how far each end lies left of the ray
+                    if start <= 0 <= end and start < end and px * qy - py * qx >= 0:
+                        nearest = min(nearest, (px * qy - py * qx) / (end - start))
+            distances[i, k] = nearest if 0 < nearest < math.inf else 0.0
+    return distances

@@ -1,5 +1,6 @@
 """The one type that holds a trial, whether simulated, mock, live or imported."""
 
+import hashlib
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, get_args
@@ -97,6 +98,12 @@ class Track:
 
     def indices(self, role: str) -> list[int]:
         return [i for i, agent in enumerate(self.agents) if agent.role == role]
+
+    def fingerprint(self) -> str:
+        """The same for a recording in any file format, and different for any other."""
+        xy = np.where(self.status[..., None] == Status.MEASURED, self.poses[..., :2], 0)
+        outline = sorted(np.abs(xy).mean(axis=0).round(2).tolist()), sorted(xy.std(axis=0).round(2).tolist())
+        return hashlib.sha256(repr((len(xy), outline)).encode()).hexdigest()[:16]
 
     def scored(self, time_s: np.ndarray) -> np.ndarray:
         """Which of these times fall in a scored phase. Without phases, all do."""

@@ -72,13 +72,15 @@ class Tracker:
     ) -> list[tuple[Blob, list[int]]]:
         cost = np.full((len(guesses), len(blobs)), _OUT_OF_GATE)
         for i, guess in enumerate(guesses):
-            unseen_s = min(time_s - self._animals[i].seen_s, COAST_S)
+            lure = lure_known and i == 0
+            unseen_s = 0 if lure else min(time_s - self._animals[i].seen_s, COAST_S)
             gate = self._body_px * (GATE_BODIES + GATE_BODIES_PER_S * unseen_s)
             for j, blob in enumerate(blobs):
                 if guess is None:  # lost: the heaviest blob that no other animal wants
                     cost[i, j] = _OUT_OF_GATE / 10 - blob.body.mass
                 elif (distance := math.dist(guess[:2], blob.body[:2])) < gate:
-                    cost[i, j] = distance**2 * (LURE_WEIGHT if lure_known and i == 0 else 1)
+                    # A lone blob where the robot is must be the lure, however well it suits a fish.
+                    cost[i, j] = LURE_WEIGHT * distance**2 - _OUT_OF_GATE if lure else distance**2
         owners = {j: [i] for i, j in zip(*linear_sum_assignment(cost), strict=True) if cost[i, j] < _OUT_OF_GATE}
 
         for i, guess in enumerate(guesses):

@@ -55,8 +55,10 @@ class Setup(Settings):
 
     @classmethod
     def default(cls, tank: Tank | str = "100x100") -> Self:
-        """A gantry whose lure reaches all of the tank."""
-        return cls.parse({"tank": tank, "robot": {"reach": tank}}, f"the default task in the tank {tank}")
+        """A gantry whose lure reaches all of the tank. Under 100 cm, the task shrinks with the tank."""
+        shrink = min(*Tank.parse(tank).size_cm, 100) / 100
+        task = {name: shrink * size for name, size in Task().model_dump(exclude={"goals_cm"}).items()}
+        return cls.parse({"tank": tank, "robot": {"reach": tank}, "task": task}, f"the default task in the tank {tank}")
 
     def goal_sites(self) -> np.ndarray:
         return np.array(self.task.goals_cm) if self.task.goals_cm else self.tank.interior(self.task.goal_wall_cm)
@@ -75,6 +77,8 @@ class Setup(Settings):
             raise ValueError(
                 f"a goal at ({x:g}, {y:g}) is {beyond.max():.1f} cm beyond the lure's reach ({reach}); {remedy}"
             )
+        if len(task.goals_cm) == 1:
+            raise ValueError("task.goals_cm lists one goal; a fish is led between two or more")
         if task.goals_cm:
             spacing = np.hypot(*(sites - np.roll(sites, 1, axis=0)).T).min()
         else:
@@ -82,7 +86,7 @@ class Setup(Settings):
             extremes = sites[np.r_[sites.argmin(axis=0), sites.argmax(axis=0), 0, -1]]
             room = np.linalg.norm(sites[:, None] - extremes, axis=2).max(axis=1).min()
             if room < spacing:
-                raise ValueError(f"goals can only be {room:.0f} cm apart in this tank; lower task.goal_spacing_cm")
+                raise ValueError(f"some goals have no other over {room:.1f} cm away; lower task.goal_spacing_cm")
         if spacing <= 2 * task.goal_radius_cm:
             raise ValueError(f"successive goals are {spacing:g} cm apart and would overlap; lower task.goal_radius_cm")
         return self

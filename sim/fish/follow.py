@@ -8,7 +8,7 @@ from sim.fish.model import FishModel, Parameter, View
 class Follow(FishModel):
     """Faces its nearest neighbour and swims at it at a constant speed, stopping `gap_cm` short. No noise."""
 
-    parameters = {"speed_cm_s": Parameter(10, 0.5, 30), "gap_cm": Parameter(3, 0, 20)}
+    parameters = {"speed_cm_s": Parameter(10, 0.5, 30, varies=True), "gap_cm": Parameter(3, 0.5, 20, varies=True)}
 
     def step(self, view: View, rng: np.random.Generator) -> np.ndarray:
         here = view.fish[:, -1, 0] + 1j * view.fish[:, -1, 1]

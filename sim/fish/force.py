@@ -20,16 +20,16 @@ class Force(FishModel):
 
     history = 2
     parameters = {
-        "speed_cm_s": Parameter(6, 0.5, 30),
+        "speed_cm_s": Parameter(6, 0.5, 30, varies=True),
         "relaxation_hz": Parameter(1.5, 0.05, 10),
-        "attraction_cm_s2": Parameter(10, 0.1, 60),
+        "attraction_cm_s2": Parameter(10, 0.1, 60, varies=True),
         "spacing_cm": Parameter(4, 0.5, 20),
         "steepness_per_cm": Parameter(0.3, 0.02, 3),
         "alignment_hz": Parameter(0.8, 0.02, 10),
         "speed_noise": Parameter(4, 0.2, 20),  # sqrt(2 D_v), in cm s^-1.5
         "turn_noise": Parameter(5, 0.2, 30),  # sqrt(2 D_phi), likewise
         "inertia_cm_s": Parameter(2, 0.3, 20),
-        "wall_cm": Parameter(6, 0.5, 30),
+        "wall_cm": Parameter(6, 0.5, 30, varies=True),
         "wall_cm_s2": Parameter(30, 0.5, 100),
     }
 

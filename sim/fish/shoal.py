@@ -2,12 +2,13 @@
 
 import copy
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 from sim.fish.model import FishModel, View
-from tracking.errors import InputError
+from tracking.errors import InputError, describe
 from tracking.tank import Tank
 from tracking.track import TICK_S
 
@@ -16,24 +17,28 @@ MIN_DT_S, MAX_DT_S, MAX_HISTORY = 0.005, 2.0, 500
 
 
 class Shoal:
-    """One fish in each of n tanks, each with one neighbour."""
+    """n fish with one neighbour each. Of the first `paired`, fish 2k and 2k + 1 are each other's neighbour."""
 
-    def __init__(self, model: FishModel, tank: Tank, n: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, model: FishModel, tank: Tank, n: int, rng: np.random.Generator, paired: int = 0, tick_s: float = TICK_S
+    ) -> None:
         if not (MIN_DT_S <= model.dt_s <= MAX_DT_S and 1 <= model.history <= MAX_HISTORY):
             raise InputError(
                 f"{type(model).__name__} has dt_s = {model.dt_s} and history = {model.history}; "
                 f"expected {MIN_DT_S} to {MAX_DT_S} s, and 1 to {MAX_HISTORY} poses"
             )
         self.model = copy.deepcopy(model)
-        self.model.allocate(n)
-        self._rng = rng
+        self._call("allocate", n)
+        self._rng, self._partner, self._tick_s = rng, np.arange(paired) ^ 1, tick_s
+        (self._births,) = rng.spawn(1)  # so that a new fish in one tank leaves the luck of the others as it was
         self._view = View(np.zeros((n, model.history, 3)), np.zeros((n, 1, model.history, 3)), tank)
         self._from, self._to, self._neighbours, self.poses = (np.zeros((n, 3)) for _ in range(4))
         self._lead_s = 0.0  # how far `_to` lies in the future
 
     def reset(self, tanks: np.ndarray, fish: np.ndarray, neighbours: np.ndarray) -> None:
         """New individuals in the tanks with these indices. The other arguments are as for `restart`."""
-        self.model.draw(tanks, self._rng)
+        if self.model.individuals:
+            self._call("draw", tanks, self._births)
         self.restart(tanks, fish, neighbours)
 
     def restart(self, tanks: np.ndarray, fish: np.ndarray, neighbours: np.ndarray) -> None:
@@ -45,33 +50,40 @@ class Shoal:
         self._neighbours[tanks] = neighbours[:, -1]
         if len(tanks) == len(self.poses):
             self._lead_s = 0.0
-        self.model.restart(tanks, self._view)
+        self._call("restart", tanks, self._view)
 
-    def advance(self, neighbours: np.ndarray | None) -> None:
-        """Move on one tick, at whose end the neighbours are as given. With None, fish 2k and 2k + 1 are a pair."""
-        while self._lead_s < TICK_S - 1e-9:
-            if neighbours is None:
-                seen = self._to.reshape(-1, 2, 3)[:, ::-1].reshape(-1, 3)
-            else:
-                seen = _blend(self._neighbours, neighbours, self._lead_s / TICK_S)
+    def advance(self, neighbours: np.ndarray) -> None:
+        """Move on one tick, at whose end the neighbours (n, 3) are as given. The rows of paired fish are ignored."""
+        while self._lead_s < self._tick_s - 1e-9:
+            seen = _blend(self._neighbours, neighbours, self._lead_s / self._tick_s)
+            if len(self._partner):
+                seen[: len(self._partner)] = self._to[self._partner]
             self._view.neighbours[:, 0, -1] = seen
             self._from, self._to = self._to, self._step()
             _push(self._view.fish, self._to)
             _push(self._view.neighbours[:, 0], seen)  # the newest entry is a stand-in until that time has come
             self._lead_s += self.model.dt_s
-        self._lead_s -= TICK_S
+        self._lead_s -= self._tick_s
         self.poses = _blend(self._from, self._to, 1 - self._lead_s / self.model.dt_s)
         if self._lead_s > 1e-9:  # a straight line between two steps can cut a corner
             self.poses = self._view.tank.clamp(self.poses)
-        if neighbours is not None:
-            self._neighbours = neighbours.copy()
+        self._neighbours = neighbours.copy()
 
     def _step(self) -> np.ndarray:
-        poses = np.asarray(self.model.step(self._view, self._rng), float)
-        if poses.shape != self.poses.shape or not math.isfinite(poses.sum()):
-            found = f"shape {poses.shape}" if poses.shape != self.poses.shape else "NaN or infinity"
-            raise InputError(f"{type(self.model).__name__}.step gave {found}; expected finite {self.poses.shape} poses")
-        return self._view.tank.clamp(poses, WALL_CM)
+        poses = np.asarray(self._call("step", self._view, self._rng))
+        if poses.shape != self.poses.shape or poses.dtype.kind not in "fi":
+            found = f"shape {poses.shape} of {poses.dtype}"
+        elif not math.isfinite(poses.sum()):
+            found = "NaN or infinity"
+        else:
+            return self._view.tank.clamp(poses, WALL_CM)
+        raise InputError(f"{type(self.model).__name__}.step gave {found}; expected finite {self.poses.shape} poses")
+
+    def _call(self, method: str, *args: Any) -> Any:
+        try:
+            return getattr(self.model, method)(*args)
+        except Exception as error:
+            raise InputError(f"{type(self.model).__name__}.{method} failed: {describe(error)}") from error
 
 
 @njit(cache=True)

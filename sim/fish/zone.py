@@ -15,14 +15,14 @@ class Zone(FishModel):
 
     dt_s = 0.1
     parameters = {
-        "speed_cm_s": Parameter(8, 0.5, 30),
+        "speed_cm_s": Parameter(8, 0.5, 30, varies=True),
         "repulsion_cm": Parameter(2, 0.1, 10),
         "orientation_width_cm": Parameter(4, 0.1, 30),
-        "attraction_width_cm": Parameter(44, 1, 150),
+        "attraction_width_cm": Parameter(44, 1, 150, varies=True),
         "view_rad": Parameter(5.6, 2, math.tau),
         "turn_rad_s": Parameter(4, 0.2, 15),
         "noise_rad": Parameter(0.2, 0.01, 1.5),
-        "wall_cm": Parameter(5, 0.5, 30),
+        "wall_cm": Parameter(5, 0.5, 30, varies=True),
     }
 
     def step(self, view: View, rng: np.random.Generator) -> np.ndarray:

@@ -8,8 +8,9 @@ from scipy.stats import wasserstein_distance
 from evaluation.metrics import Scoring, summarise
 from evaluation.permutation import permutation_test
 from evaluation.ranking import Probe, rank_models
-from evaluation.report import write_report
+from evaluation.report import Report, write_report
 from tracking.tank import Tank
+from tracking.track import Goal
 
 TANK, SCORING = Tank.parse("100x100"), Scoring()
 
@@ -64,9 +65,10 @@ def test_permutation_test(fish, rng):
 
 def test_the_report_says_what_it_rests_on_and_keeps_text_as_text(fish, rng, tmp_path):
     name = "=<script>$x^{$</script>"
-    probes = [Probe(name, fish(4, origin="mock", condition=name), {name: fish(8), "b": fish(8, 12)}, replayed=True)]
+    probes = [Probe(name, fish(4, origin="mock", condition=name), {name: fish(8), "b": fish(8, 12)}, loop="open")]
     ranking = rank_models(probes, TANK, SCORING, rng)
-    write_report(tmp_path, ranking, probes, TANK, SCORING, {"robofish_version": "1", "seed": 0, "window_s": 30})
+    provenance = {"robofish_version": "1", "seed": 0, "window_s": 30, "models": [{"name": name, "credit": name}]}
+    write_report(tmp_path, Report(ranking, None, TANK, SCORING, [name], [name], provenance))
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<script" not in page and "http:" not in page
     assert "mock trials" in page and "open loop" in page
@@ -78,3 +80,11 @@ def test_the_report_says_what_it_rests_on_and_keeps_text_as_text(fish, rng, tmp_
     assert [row["condition"] for row in rows] == ["'" + name] * 4
     assert rows[0]["goals_per_min"] == ""
     assert "nan" not in (tmp_path / "gaps.csv").read_text("utf-8")
+
+
+def test_fish_that_reach_no_goal_count_against_a_model_that_does(fish, rng):
+    never, often = (Goal(0, 0, 0, None),), (Goal(0, 0, 0, 2), Goal(0, 0, 2, None))
+    probe = Probe("p", fish(6, goals=never), {"eager": fish(12, goals=often), "aloof": fish(12, goals=never)})
+    aloof, eager = rank_models([probe], TANK, SCORING, rng).standings
+    assert (aloof.model, aloof.by_family["goal reaching"]) == ("aloof", 0)
+    assert 1 < eager.by_family["goal reaching"] < 30

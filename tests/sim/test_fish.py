@@ -54,7 +54,7 @@ def test_force_on_paper():
 def test_parameters_are_checked():
     with pytest.raises(InputError, match="no parameter 'sped'"):
         Zone(sped=3)
-    with pytest.raises(InputError, match=r"expected 0\.5 to 30"):
+    with pytest.raises(InputError, match=r"expected from 0\.5 up to 30"):
         Zone(speed_cm_s=-1)
 
 
@@ -86,4 +86,4 @@ def test_a_model_that_gives_nan_is_named(rng):
             return view.fish[:, -1] * np.nan
 
     with pytest.raises(InputError, match=r"Broken\.step gave NaN"):
-        Shoal(Broken(), TANK, 2, rng).advance(None)
+        Shoal(Broken(), TANK, 2, rng).advance(np.zeros((2, 3)))

@@ -46,13 +46,17 @@ def test_only_a_swivelling_lure_turns_by_itself(lure, heading):
     assert respond(setup_of(lure=lure), Response(), [[0, 10, 0]] * 50)[-1, 2] == pytest.approx(heading, abs=0.01)
 
 
-def test_a_response_is_recovered_from_commands_and_positions(rng):
-    truth, t = Response(delay_s=0.3, lag_s=0.1, gain=0.9), np.arange(1000) / 25
+@pytest.mark.parametrize("fps", [10, 25, 30])
+def test_a_response_is_recovered_at_any_frame_rate(fps, rng):
+    truth, t = Response(delay_s=0.3, lag_s=0.1, gain=0.9), np.arange(1500) / 25
     commands = np.column_stack([8 * np.sin(2 * t) + 3 * np.sin(7 * t), 10 * np.sin(3 * t), 0 * t])
-    seen = respond(setup_of(), truth, commands)[:, :2] + rng.normal(0, 0.005, (1000, 2))
+    path, filmed_s = respond(setup_of(), truth, commands), np.floor(t * fps + 1e-6) / fps
+    seen = np.column_stack([np.interp(filmed_s, t, axis) for axis in path.T[:2]]) + rng.normal(0, 0.005, (1500, 2))
     seen[100:120] = np.nan
-    assert measure_response(commands[:, :2], seen, Response()).row() == pytest.approx(truth.row(), abs=0.01)
-    assert measure_response(0 * commands[:, :2], seen, Response()) is None
+    expected = truth.row() + np.array([np.mean(t - filmed_s), 0, 0, 0])
+    assert measure_response(commands[:, :2], seen, filmed_s, Response()).row() == pytest.approx(expected, abs=0.01)
+    assert measure_response(0 * commands[:, :2], seen, filmed_s, Response()) is None
+    assert measure_response(commands[:, 1::-1], seen, filmed_s, Response()) is None
 
 
 def drive(setup, waypoints, ticks_each):

@@ -89,7 +89,11 @@ def test_robotracker_log(tmp_path):
     assert track.scored(track.time_s).tolist() == [False, True, True, True]
     assert track.complete
     (tmp_path / "cut.csv").write_text("".join(rows)[:-20])
-    assert not read_track(tmp_path / "cut.csv").complete
+    with pytest.raises(InputError, match="cut short in line 4"):
+        read_track(tmp_path / "cut.csv")
+    for contradiction in ({"tank": "20x20"}, {"fps": 50}, {"cm_per_px": 2}):
+        with pytest.raises(InputError, match=f"--{next(iter(contradiction)).replace('_', '-')}"):
+            read_track(tmp_path / "Q1_Robotracker.csv", **contradiction)
 
 
 @pytest.mark.parametrize(

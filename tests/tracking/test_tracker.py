@@ -51,3 +51,12 @@ def test_a_vanished_fish_is_predicted_then_missing_then_found_anywhere(rng):
 def test_a_calibration_for_another_resolution_is_refused():
     with pytest.raises(InputError, match="calibrated at"):
         CALIBRATION.check(np.zeros((480, 640), np.uint8))
+
+
+def test_a_fish_gives_back_a_blob_that_the_robot_claims(rng):
+    """While the robot homes, nobody knows which animal the one blob is."""
+    painter, lure = Painter(TANK, CALIBRATION, 3, rng), np.array([[5.0, 5, 0]])
+    tracker = Tracker(painter.paint(lure), 2, 15, CALIBRATION.area(TANK.outline, 7))
+    for i, reported in enumerate([[-25, -25]] * 10 + [[5.3, 5]] * 20):
+        _, status = tracker.update(painter.paint(lure), i / 25, CALIBRATION.to_image(np.array([reported]))[0])
+    assert status.tolist() == [Status.MEASURED, Status.MISSING]

@@ -43,7 +43,7 @@ def read_track(
         raise InputError(f"{path}: {error}") from None
     except (OSError, KeyError, IndexError, TypeError, ValueError, RuntimeError, csv.Error) as error:
         raise InputError(f"{path}: cannot be read; it may be damaged or cut short ({error})") from None
-    track.info.setdefault("source", {"file": path.name, "sha256": sha256(path)})
+    track.info["source"] = {"file": path.name, "sha256": sha256(path)}
     return replace(track, name=path.stem)
 
 

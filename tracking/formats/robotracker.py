@@ -9,7 +9,7 @@ import numpy as np
 from tracking.errors import InputError
 from tracking.formats.given import Given
 from tracking.tank import Tank
-from tracking.track import Agent, Event, Phase, Track, wrap
+from tracking.track import Agent, Phase, Track, wrap
 
 LAB_TANK = "100x100"  # the logs do not name their tank; this is that rig's
 NUMBERS = (2, 5, 6, 8, 11, 12)  # time in ms; robot x, y, heading; fish x, y. The fish's heading column is unusable.
@@ -23,9 +23,12 @@ def recognises(head: bytes) -> bool:
 def read(path: Path, given: Given) -> Track:
     with path.open(newline="", encoding="utf-8-sig") as file:
         rows = [(line, row) for line, row in enumerate(csv.reader(file), 1) if any(row)]
-    cut_short = len(rows[-1][1]) < len(rows[0][1])
+    if len(rows[-1][1]) < len(rows[0][1]):
+        raise InputError(
+            f"is cut short in line {rows[-1][0]}; if the rest is a whole trial, delete that line in a copy"
+        )
     numbers, phases = [], list[Phase]()
-    for line, row in rows[: -1 if cut_short else None]:
+    for line, row in rows:
         try:
             numbers.append([float(row[column]) for column in NUMBERS])
             if not phases or row[PHASE] != phases[-1].name:
@@ -43,7 +46,5 @@ def read(path: Path, given: Given) -> Track:
         np.transpose(poses, (2, 0, 1))[new],
         (Agent("robot", "robot"), Agent("fish", "fish", path.stem.removesuffix("_Robotracker"))),
         tank,
-        complete=not cut_short,
         phases=tuple(phases),
-        events=(Event(float(time_s[-1]), "the log is cut short"),) if cut_short else (),
     )

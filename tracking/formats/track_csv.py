@@ -47,7 +47,15 @@ def read(path: Path, given: Given) -> Track:
         raise InputError(f"holds {len(times)} frames of {len(agents)} agents; expected 1 to {MAX_POSES:,} poses")
     frames = sorted(times)
     poses = np.array([[seen.get((frame, name), [math.nan] * 3) for name in agents] for frame in frames])
-    return Track(np.array([times[frame] for frame in frames]), poses, tuple(agents.values()), None, unit=unit)
+    # A "bare" track cannot say where it came from, which a report then points out.
+    return Track(
+        np.array([times[frame] for frame in frames]),
+        poses,
+        tuple(agents.values()),
+        None,
+        unit=unit,
+        info={"bare": True},
+    )
 
 
 def write(track: Track, path: Path) -> None:

@@ -1,0 +1,72 @@
+"""A fitted model on disk: a folder with `card.json`, and for a network `weights.safetensors`."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from tracking.errors import InputError
+from tracking.settings import Area, Settings
+from tracking.storage import check_format, sha256
+
+FORMAT = 1
+CARD, WEIGHTS = "card.json", "weights.safetensors"
+MAX_BYTES = 100_000_000
+
+
+class Source(Settings):
+    file: str
+    sha256: str
+    fingerprint: str
+    animals: tuple[str, ...]
+    part: Literal["training", "held out"]
+
+
+class Card(Settings):
+    format: int = FORMAT
+    model: str  # a built-in name, an entry point's, or module:Class
+    robofish_version: str
+    credit: str | None
+    species: str | None
+    tank: Area
+    seed: int
+    settings: dict[str, Any]
+    parameters: dict[str, float]
+    spreads: dict[str, float]
+    weights_sha256: str | None = None
+    figures: dict[str, dict[str, float]]
+    recordings: tuple[Source, ...]
+
+
+def save(folder: Path, card: Card, weights: dict[str, np.ndarray]) -> None:
+    folder.mkdir()
+    if weights:
+        (folder / WEIGHTS).write_bytes(safetensors.numpy.save(weights))
+        card = card.model_copy(update={"weights_sha256": sha256(folder / WEIGHTS)})
+    (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def load(folder: Path) -> tuple[Card, dict[str, np.ndarray]]:
+    try:
+        values = json.loads(_read(folder / CARD))
+        check_format(values["format"], FORMAT, str(folder))
+        card = Card.parse(values, str(folder / CARD))
+        if card.weights_sha256 is None:
+            return card, {}
+        weights = safetensors.numpy.load(_read(folder / WEIGHTS))
+        if sha256(folder / WEIGHTS) != card.weights_sha256:
+            raise InputError(f"{folder / WEIGHTS} is not the file that its card describes")
+        return card, weights
+    except InputError:
+        raise
+    except (OSError, SafetensorError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise InputError(f"{folder} is not a model from `robofish fit`, or is damaged ({error})") from None
+
+
+def _read(path: Path) -> bytes:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes")
+    return path.read_bytes()

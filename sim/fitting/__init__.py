@@ -1,0 +1,1 @@
+"""Fit fish models to recordings, by the statistics of their own rollouts."""

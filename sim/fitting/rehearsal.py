@@ -1,0 +1,77 @@
+"""Rollouts that repeat the situations of a corpus with model fish.
+
+There are up to three *arenas*: two model fish that start where a real pair was; a model fish with a recorded live
+partner; and a model fish with a recorded robot. The last two are open loop.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sim.fish.model import FishModel
+from sim.fish.shoal import Shoal
+from sim.fitting.corpus import Corpus
+from sim.trials import history
+from tracking.motion import VELOCITY_TICKS
+from tracking.tank import Tank
+from tracking.track import TICK_S
+
+STEP_S = VELOCITY_TICKS * TICK_S
+EPISODE_S = 150.0
+FREE, PARTNER, ROBOT = "pairs", "recorded partner", "recorded robot"
+
+
+def takes_by_arena(corpus: Corpus) -> dict[str, np.ndarray]:
+    takes = {FREE: ~corpus.with_robot, PARTNER: ~corpus.with_robot, ROBOT: corpus.with_robot}
+    return {arena: corpus.bounds[chosen] for arena, chosen in takes.items() if chosen.any()}
+
+
+def episode_steps(corpus: Corpus) -> int:
+    """Those of `EPISODE_S`, or as many as half of the takes can supply."""
+    return min(round(EPISODE_S / STEP_S), (int(np.median(np.diff(corpus.bounds))) - 1) // VELOCITY_TICKS)
+
+
+@dataclass(frozen=True, eq=False)
+class Rehearsal:
+    tank: Tank
+    rows: dict[str, slice]  # of each arena
+    past: np.ndarray  # (fish, history, 2, 3)
+    partners: np.ndarray  # (steps + 1, fish, 3)
+    seen: np.ndarray  # (fish, steps + 1): where the recording was valid, and had not ended
+
+    @classmethod
+    def draw(cls, corpus: Corpus, model: FishModel, fish: int, steps: int, rng: np.random.Generator) -> Self:
+        """`fish` in each arena, starting at moments spread evenly over the corpus."""
+        takes = takes_by_arena(corpus)
+        starts, ends = np.hstack([_moments(corpus, bounds, fish, steps, rng) for bounds in takes.values()])
+        ticks = starts[:, None] + VELOCITY_TICKS * np.arange(steps + 1)
+        within = np.minimum(ticks, ends[:, None] - 1)
+        seen = corpus.valid[within].all(axis=2) & (ticks == within)
+        past = history(corpus.poses, starts, model)
+        if FREE in takes:
+            past[1:fish:2], seen[:fish] = past[:fish:2, :, ::-1], True
+        rows = {arena: slice(i * fish, (i + 1) * fish) for i, arena in enumerate(takes)}
+        return cls(corpus.tank, rows, past, np.ascontiguousarray(corpus.poses[within.T, 1]), seen)
+
+    def run(self, model: FishModel, rng: np.random.Generator) -> tuple[np.ndarray, FishModel]:
+        """Complex positions (2, fish, steps + 1) of fish and partner, and the copy of the model that swam."""
+        n, paired = len(self.past), self.rows[FREE].stop if FREE in self.rows else 0
+        shoal = Shoal(model, self.tank, n, rng, paired, STEP_S)
+        shoal.reset(np.arange(n), self.past[:, :, 0], self.past[:, :, 1])
+        poses = np.stack([self.partners, self.partners])
+        poses[0, 0] = shoal.poses
+        for step in range(1, len(self.partners)):
+            shoal.advance(self.partners[step])
+            poses[0, step] = shoal.poses
+        poses[1, :, :paired] = poses[0][:, np.arange(paired) ^ 1]
+        return np.where(self.seen, (poses[..., 0] + 1j * poses[..., 1]).swapaxes(1, 2), np.nan), shoal.model
+
+
+def _moments(corpus: Corpus, bounds: np.ndarray, n: int, steps: int, rng: np.random.Generator) -> np.ndarray:
+    """(2, n): a start, and the end of its take."""
+    length = bounds[:, 1] - bounds[:, 0]
+    first, end = bounds[np.searchsorted(length.cumsum(), (np.arange(n) + rng.random()) / n * length.sum())].T
+    warm = np.minimum(125, (end - first) // 4)  # 5 s of history
+    tries = (first + warm + rng.random((8, n)) * (end - first - warm - steps * VELOCITY_TICKS).clip(0)).astype(int)
+    return np.stack([tries[corpus.valid[tries].all(axis=2).argmax(axis=0), np.arange(n)], end])
