@@ -68,7 +68,13 @@ def folds(folder: Path) -> list[tuple[Path, Path]]:
 
 
 def table(header: str, rows: list[str]) -> None:
-    print(f"| {header} |\n" + "| --- " * (header.count("|") + 1) + "|", *(f"| {r} |" for r in rows), "", sep="\n", flush=True)
+    print(
+        f"| {header} |\n" + "| --- " * (header.count("|") + 1) + "|",
+        *(f"| {r} |" for r in rows),
+        "",
+        sep="\n",
+        flush=True,
+    )
 
 
 def shipped(pool: ThreadPoolExecutor) -> None:
@@ -94,7 +100,10 @@ def robot(pool: ThreadPoolExecutor) -> None:
         fitted_on, unseen = fold
         model = robofish("fit", "cnn", PAIRS, fitted_on)
         simulated, gap = replays(model, unseen), FIGURES[:1]
-        return simulated, f"{score(simulated, unseen)} | {score(fitted_on, unseen, gap)} | {score(pairs(model), PAIRS, FIGURES[:2])}"
+        return (
+            simulated,
+            f"{score(simulated, unseen)} | {score(fitted_on, unseen, gap)} | {score(pairs(model), PAIRS, FIGURES[:2])}",
+        )
 
     simulated, rows = zip(*pool.map(fit, folds(TRIALS)), strict=True)
     pooled = score(folder_of([file for folder in simulated for file in folder.iterdir()]), TRIALS)

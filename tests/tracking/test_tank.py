@@ -62,3 +62,14 @@ def test_nonsense_is_refused(spec):
 def test_a_polygon_that_crosses_itself_is_refused():
     with pytest.raises(InputError, match="crosses itself"):
         Tank.parse([[0, 0], [10, 10], [10, 0], [0, 20]])
+
+
+@given(st.sampled_from(TANKS), coordinate, coordinate, st.floats(-4, 4))
+def test_a_ray_ends_on_the_first_wall(spec, x, y, heading):
+    tank = Tank.parse(spec)
+    pose = tank.clamp(np.array([[x, y, heading]]), 0.3)
+    angles = heading + np.arange(5) * 2 * np.pi / 5
+    reach = tank.rays(pose, 5)[0, :, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+    clearance = np.array([tank.wall(pose[:, :2] + share * reach)[0] for share in np.linspace(0, 1, 30)])
+    assert clearance.min() > -1e-6
+    assert clearance[-1] == pytest.approx(0, abs=1e-6)
