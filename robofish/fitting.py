@@ -95,7 +95,7 @@ def _checkpoints(
 def _judge(model: FishModel, corpus: Corpus, seed: int) -> dict[Term, float]:
     rng, steps = np.random.default_rng(seed_for(seed, "judge")), episode_steps(corpus)
     rehearsal = Rehearsal.draw(corpus, model, JUDGED_FISH, steps, rng)
-    return Yardstick(corpus, steps).gaps(rehearsal.run(model, rng)[0], rehearsal.rows)
+    return Yardstick.of(corpus, steps).gaps(rehearsal.run(model, rng)[0], rehearsal.rows)
 
 
 def _rounded(gaps: dict[Term, float]) -> dict[str, float]:

@@ -70,7 +70,7 @@ def checkpoints(
         advance(0.1 / steps)
 
     length, rounds = episode_steps(corpus), max(round(effort * ROUNDS), 1)
-    yardstick, excess = Yardstick(corpus, length), dict[Term, np.ndarray]()
+    yardstick, excess = Yardstick.of(corpus, length), dict[Term, np.ndarray]()
     optimiser = torch.optim.AdamW(brain.parameters(), fused=True)
     average = AveragedModel(brain, multi_avg_fn=get_ema_multi_avg_fn(0.85))
     for done in range(1, rounds + 1):

@@ -32,6 +32,18 @@ def episode_steps(corpus: Corpus) -> int:
     return min(round(EPISODE_S / STEP_S), (int(np.median(np.diff(corpus.bounds))) - 1) // VELOCITY_TICKS)
 
 
+def pieces(corpus: Corpus, bounds: np.ndarray, steps: int) -> np.ndarray:
+    """These takes cut into episodes: complex positions (2, episodes, steps + 1)."""
+    span = VELOCITY_TICKS * np.arange(steps + 1)
+    episodes = [
+        (start + span, end)
+        for first, end in bounds
+        for start in np.linspace(first, max(end - span[-1] - 1, first), max(round((end - first) / span[-1]), 1))
+    ]
+    ticks, ends = (np.array(part).astype(int) for part in zip(*episodes, strict=True))
+    return np.where(ticks < ends[:, None], corpus.positions(ticks.clip(max=ends[:, None] - 1)), np.nan)
+
+
 @dataclass(frozen=True, eq=False)
 class Rehearsal:
     tank: Tank
@@ -41,9 +53,11 @@ class Rehearsal:
     seen: np.ndarray  # (fish, steps + 1): where the recording was valid, and had not ended
 
     @classmethod
-    def draw(cls, corpus: Corpus, model: FishModel, fish: int, steps: int, rng: np.random.Generator) -> Self:
+    def draw(
+        cls, corpus: Corpus, model: FishModel, fish: int, steps: int, rng: np.random.Generator, free_only: bool = False
+    ) -> Self:
         """`fish` in each arena, starting at moments spread evenly over the corpus."""
-        takes = takes_by_arena(corpus)
+        takes = {arena: bounds for arena, bounds in takes_by_arena(corpus).items() if arena == FREE or not free_only}
         starts, ends = np.hstack([_moments(corpus, bounds, fish, steps, rng) for bounds in takes.values()])
         ticks = starts[:, None] + VELOCITY_TICKS * np.arange(steps + 1)
         within = np.minimum(ticks, ends[:, None] - 1)

@@ -9,36 +9,66 @@ from cmaes import CMA
 
 from sim.fish.model import FishModel
 from sim.fitting.corpus import Corpus
-from sim.fitting.rehearsal import Rehearsal, episode_steps
-from sim.fitting.yardstick import Yardstick, loss
+from sim.fitting.rehearsal import FREE, Rehearsal, episode_steps
+from sim.fitting.yardstick import Yardstick, by_arena, loss
+from tracking.motion import VELOCITY_TICKS
 
 GENERATIONS, POPULATION, FISH = 80, 16, 64
 MAX_SPREAD = 0.35  # as a share of a parameter's range
+PROMISING, EXPLAINED = 5.0, 1.5  # gaps in units of the noise floor
 _JOBS = 4  # per generation
 RunJobs = Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], list[Any]]
 
 
 def checkpoints(
     model: FishModel, corpus: Corpus, effort: float, seed: int, advance: Callable[[float], None], run_jobs: RunJobs
-) -> Iterator[FishModel]:
-    """Models from along the search, for the caller to choose among. It starts at the parameters' defaults."""
+) -> list[FishModel]:
+    """Models from along the search, for the caller to choose among. It starts at the parameters' defaults.
+
+    A recording does not answer the model fish, so open-loop arenas pull even the true model towards eager following.
+    They are needed where a model is wrong, to say which errors matter. So a second search uses the free pairs alone,
+    and if the model then explains them as well as chance allows, that is the result.
+    """
     rng, steps = np.random.default_rng(seed), episode_steps(corpus)
-    yardstick, generations = Yardstick(corpus, steps), max(round(effort * GENERATIONS), 1)
+    yardstick, generations = Yardstick.of(corpus, steps), max(round(effort * GENERATIONS), 1)
+    only_pairs = not corpus.with_robot.any()
+
+    def search(start: np.ndarray, sigma: float, fish: int, free_only: bool) -> Iterator[np.ndarray]:
+        bounds, means = np.tile([0.0, 1.0], (len(start), 1)), []
+        optimiser = CMA(start.clip(0.02, 0.98), sigma, bounds, seed=seed % 2**32, population_size=POPULATION)
+        for done in range(1, generations + 1):
+            points = [optimiser.ask() for _ in range(POPULATION)]
+            # A generation shares its episodes and its luck, so that only the parameters tell its members apart.
+            shared = yardstick, Rehearsal.draw(corpus, model, fish, steps, rng, free_only), int(rng.integers(2**63))
+            jobs = [([_at(model, point) for point in part], *shared) for part in np.array_split(points, _JOBS)]
+            optimiser.tell(list(zip(points, np.concatenate(run_jobs(_losses, jobs)), strict=True)))
+            means.append(optimiser.mean.copy())
+            advance(1 / generations / (1 + only_pairs))
+            if done == generations or (done >= 0.75 * generations and done % 10 == 0):
+                yield np.mean(means[-max(done // 8, 1) :], axis=0)
+
     places = [parameter.place(parameter.default) for parameter in model.parameters.values()]
-    start = np.r_[places, [0.3] * len(_varying(model))].clip(0.02, 0.98)
-    start = np.pad(start, (0, max(2 - len(start), 0)), constant_values=0.5)  # CMA-ES needs two dimensions
-    bounds = np.tile([0.0, 1.0], (len(start), 1))
-    optimiser, means = CMA(start, 0.15, bounds, seed=seed % 2**32, population_size=POPULATION), []
-    for done in range(1, generations + 1):
-        points = [optimiser.ask() for _ in range(POPULATION)]
-        # A generation shares its episodes and its luck, so that only the parameters tell its members apart.
-        shared = yardstick, Rehearsal.draw(corpus, model, FISH, steps, rng), int(rng.integers(2**63))
-        jobs = [([_at(model, point) for point in part], *shared) for part in np.array_split(points, _JOBS)]
-        optimiser.tell(list(zip(points, np.concatenate(run_jobs(_losses, jobs)), strict=True)))
-        means.append(optimiser.mean.copy())
-        advance(1 / generations)
-        if done == generations or (done >= 0.75 * generations and done % 10 == 0):
-            yield _at(model, np.mean(means[-max(done // 8, 1) :], axis=0))
+    places += [0.3] * len(_varying(model))
+    points = list(search(np.array(places + [0.5] * (len(places) < 2)), 0.15, FISH, False))  # CMA-ES needs 2 dimensions
+    if only_pairs and _misfit(_at(model, points[-1]), corpus, yardstick, rng) < PROMISING:
+        *_, point = search(points[-1], 0.08, 2 * FISH, True)
+        if _misfit(_at(model, point), corpus, yardstick, rng) < EXPLAINED:
+            points = [point]
+    return [_at(model, point) for point in points]
+
+
+def _misfit(model: FishModel, corpus: Corpus, yardstick: Yardstick, rng: np.random.Generator) -> float:
+    """The model's gap to the recorded pairs, over its gap to as many pairs of its own."""
+    steps = episode_steps(corpus)
+    fish = 2 * max(round(len(corpus.poses) / (2 * steps * VELOCITY_TICKS)), 2)
+
+    def swim(n: int) -> tuple[np.ndarray, dict[str, slice]]:
+        rehearsal = Rehearsal.draw(corpus, model, n, steps, rng, free_only=True)
+        return rehearsal.run(model, rng)[0], rehearsal.rows
+
+    many = swim(8 * FISH)
+    own = [Yardstick(corpus.tank, corpus.scoring, {FREE: swim(fish)[0]}) for _ in range(6)]
+    return by_arena(yardstick.gaps(*many))[FREE] / float(np.mean([by_arena(one.gaps(*many))[FREE] for one in own]) + 1e-9)
 
 
 def _varying(model: FishModel) -> list[str]:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from evaluation.metrics import histogram, steps
+from evaluation.metrics import Scoring, histogram, steps
 from sim.fitting.corpus import Corpus
-from sim.fitting.rehearsal import FREE, STEP_S, takes_by_arena
-from tracking.motion import VELOCITY_TICKS
+from sim.fitting.rehearsal import FREE, STEP_S, pieces, takes_by_arena
+from tracking.tank import Tank
 
 NODES = 256
 BANDS = 4  # of a recorded partner's speed. They count alike, so that rare fast swimming is fitted too.
@@ -43,19 +43,12 @@ class Target:
 class Yardstick:
     """Holds no recordings, only their distributions, so it is cheap to send to a worker."""
 
-    def __init__(self, corpus: Corpus, episode_steps: int) -> None:
-        self._tank, self._scoring = corpus.tank, corpus.scoring
+    def __init__(self, tank: Tank, scoring: Scoring, episodes: dict[str, np.ndarray]) -> None:
+        """`episodes` holds the complex positions (2, fish, steps + 1) to be matched in each arena."""
+        self._tank, self._scoring = tank, scoring
         self._edges: dict[str, np.ndarray] = {}
         self.targets: dict[Term, Target] = {}
-        span = VELOCITY_TICKS * np.arange(episode_steps + 1)
-        for arena, bounds in takes_by_arena(corpus).items():
-            pieces = [
-                (start + span, end)
-                for first, end in bounds
-                for start in np.linspace(first, max(end - span[-1] - 1, first), max(round((end - first) / span[-1]), 1))
-            ]
-            ticks, ends = (np.array(part).astype(int) for part in zip(*pieces, strict=True))
-            position = np.where(ticks < ends[:, None], corpus.positions(ticks.clip(max=ends[:, None] - 1)), np.nan)
+        for arena, position in episodes.items():
             values = self.statistics(position)
             top = np.nanquantile(values["partner_speed"], 0.99)
             self._edges[arena] = np.linspace(0, top, BANDS + 1)[1:-1] if arena != FREE else np.zeros(0)
@@ -67,6 +60,11 @@ class Yardstick:
                     nodes = np.linspace(low - room, high + room, NODES)
                     scale = max(float(np.nanstd(every)), 0.1 * room)
                     self.targets[term] = Target(nodes, histogram(known, nodes).cumsum() / len(known), scale)
+
+    @classmethod
+    def of(cls, corpus: Corpus, steps: int) -> Self:
+        episodes = {arena: pieces(corpus, bounds, steps) for arena, bounds in takes_by_arena(corpus).items()}
+        return cls(corpus.tank, corpus.scoring, episodes)
 
     def statistics(self, position: np.ndarray) -> dict[str, np.ndarray]:
         """From complex positions (2, fish, steps + 1): the ranking's per-step metrics, and some that show the rules."""
@@ -115,11 +113,7 @@ def by_arena(gaps: dict[Term, float]) -> dict[str, float]:
 
 
 def loss(gaps: dict[Term, float]) -> float:
-    """The geometric mean of the arenas' gaps.
-
-    A recording does not answer the model fish, so even the true model keeps a gap in open loop. On a log scale such a
-    floor weighs little once the free pairs match, and so it hardly biases a model that can match them.
-    """
+    """The geometric mean of the arenas' gaps, so that one which cannot be matched does not drown the others."""
     return float(np.exp(np.mean([np.log(gap + _NOISE) for gap in by_arena(gaps).values()])))
 
 

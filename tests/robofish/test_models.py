@@ -63,9 +63,8 @@ def test_a_plug_in_trains_runs_and_ranks_in_a_study(robofish, followed, tmp_path
 
 
 def test_another_tank_gets_a_warning(robofish, tmp_path):
-    robofish(
     simulate = "simulate --model zone --policy scripted --tank circle:60 --trials 2 --seconds 20 --out s"
-    )
+    robofish(tmp_path, *simulate.split())
     output = robofish(tmp_path, "rank", "s", "--models", "zone,force", "--simulations", 4, "--out", "r")
     assert "zone, force: fitted in the tank 100x100, but scored in circle:60" in output
 

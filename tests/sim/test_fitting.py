@@ -23,7 +23,7 @@ def corpus_of(model, n=16, seconds=30):
 def gaps(model, corpus):
     rng, steps = np.random.default_rng(2), episode_steps(corpus)
     rehearsal = Rehearsal.draw(corpus, model, 64, steps, rng)
-    return Yardstick(corpus, steps).gaps(rehearsal.run(model, rng)[0], rehearsal.rows)
+    return Yardstick.of(corpus, steps).gaps(rehearsal.run(model, rng)[0], rehearsal.rows)
 
 
 def test_animals_are_never_on_both_sides_of_a_split(circling, rng):
