@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from robofish.fitting import fit
+from robofish.fitting import Fit
 from robofish.names import Candidate, find_class
 from robofish.simulation import simulate_pairs
 
@@ -44,7 +44,7 @@ if __name__ == "__main__":
         model.spreads["speed_cm_s"] = 0.05
         with tempfile.TemporaryDirectory() as scratch:
             simulate_pairs(Candidate(name, model), None, PAIRS, SECONDS, 1, Path(scratch, "pairs"))
-            card = fit(name, [Path(scratch, "pairs")], Path(scratch, "fit"))
+            card = Fit(name).run([f"{scratch}/pairs"], Path(scratch, "fit"))
         rows = [
             (key, model.parameters[key].default, value, card.parameters[key]) for key, value in model.values.items()
         ]

@@ -1,6 +1,7 @@
 """Does the rig add a gap? Trials through pixels, sockets and serial bytes against pure simulation of the same model.
 
 The simulation uses the declared response, not the one measured in each trial, which would absorb the extra delay.
+All fish are alike here: differences between individuals would hide a small gap.
 """
 
 import sys
@@ -35,7 +36,7 @@ def rig_trials(name: str, policy: Policy, delay_s: float, seed: int) -> tuple[li
     whole, part = divmod(delay_s / TICK_S, 1)
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock_rig(setup, find_model(name).model, PLAN.rig.mock, realtime=False) as (rig, controls),
+        mock_rig(setup, find_model(name, individuals=False).model, PLAN.rig.mock, realtime=False) as (rig, controls),
     ):
         drive, commands = rig.gantry.drive, deque(maxlen=int(whole) + 2)
 
@@ -60,7 +61,9 @@ def rig_trials(name: str, policy: Policy, delay_s: float, seed: int) -> tuple[li
 def row(name: str, policy: Policy, delay_s: float) -> str:
     rng = np.random.default_rng(2)
     on_rig, pace = rig_trials(name, policy, delay_s, seed=1)
-    simulated = lead(find_model(name).model, policy, fresh_conditions(PLAN.setup, SIMULATIONS, SECONDS, rng), rng)
+    simulated = lead(
+        find_model(name, individuals=False).model, policy, fresh_conditions(PLAN.setup, SIMULATIONS, SECONDS, rng), rng
+    )
     sides = ([summarise(track, PLAN.scoring) for track in side] for side in (on_rig, simulated))
     score, p = permutation_test(*sides, PLAN.tank, PLAN.scoring, PERMUTATIONS, rng)
     responses = [track.info["conditions"]["response"] for track in on_rig]
@@ -71,6 +74,6 @@ def row(name: str, policy: Policy, delay_s: float) -> str:
 if __name__ == "__main__":
     print("| Model | Extra delay | Measured delay and lag | Score | p | Times real time |\n" + "| --- " * 6 + "|")
     for name in sys.argv[1:] or ["zone"]:
-        job = PLAN.setup, find_model(name).model, PLAN.training.steps, 1, {"name": name}
+        job = PLAN.setup, find_model(name, individuals=False).model, PLAN.training.steps, 1, {"name": name}
         policy = run_jobs(train, [job], "Training")[0]
         print(*run_jobs(row, [(name, policy, 0.0), (name, policy, 0.3)], "Mock rigs"), sep="\n")

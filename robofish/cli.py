@@ -153,35 +153,53 @@ def simulate(
 
 @app.command()
 def fit(
-    model: Annotated[str, Argument(metavar="MODEL", help="follow, zone, force, cnn, or a plug-in.")],
-    tracks: Annotated[list[Path], Argument(metavar="TRACKS...", help="Pairs, robot trials or both; files or folders.")],
+    model: Annotated[str, Argument(metavar="MODEL", help="follow, zone, force, cnn, animarl, or a plug-in.")],
+    tracks: Annotated[list[str], Argument(metavar="TRACKS...", help="Files or folders; for animarl, also LABEL=PATH.")],
     out: Annotated[Path, Option(metavar="PATH", help="A new folder. Its path then names the fitted model.")],
     species: Species = None,
     credit: Annotated[str | None, Option(help="Who made the recordings; goes into the card.")] = None,
     individuals: Individuals = True,
     effort: Annotated[float, Option(min=0.01, max=100, callback=_finite, help="Multiplies the time spent.")] = 1.0,
+    max_speed: Annotated[float, Option(help="In cm/s; anything faster is a tracking error.")] = 60.0,
+    tank: TankName = None,
+    seed: Seed = 0,
+    method: Annotated[str | None, Option(help="animarl: dqdil, dqcil (with conditions), dqaas, dqn or bc.")] = None,
+    step: Annotated[float | None, Option(min=0.01, max=2, help="animarl: its time step in seconds (0.2).")] = None,
+    no_offline: Annotated[bool, Option("--no-offline", help="animarl: skip the offline phase.")] = False,
+    target: Annotated[str | None, Option(help="animarl: the agent that the others chase, or a point x,y.")] = None,
+    contact_cm: Annotated[float | None, Option(min=0, help="animarl: this near the target is success.")] = None,
+    task_weight: Annotated[float | None, Option(min=0, help="animarl: weight of the reward for success (0).")] = None,
+) -> None:
+    """Fit a fish model to pairs, robot trials or both, and write its card."""
+    from evaluation.metrics import Scoring
+    from robofish.fitting import Fit
+
+    options = {"method": method, "step_s": step, "offline": False if no_offline else None, "target": target}
+    options |= {"contact_cm": contact_cm, "task_weight": task_weight}
+    given = {name: value for name, value in options.items() if value is not None}
+    scoring = Scoring.parse({"max_speed_cm_s": max_speed}, "--max-speed")
+    card = Fit(model, scoring, individuals, effort, seed, given).run(tracks, out, _tank(tank), species, credit)
+    for name, value in card.parameters.items():
+        print(f"{name} = {value:.3g}" + (f", spread {card.spreads[name]:.2f}" if card.spreads.get(name) else ""))
+    for what, figures in card.figures.items():
+        print(f"{what}: " + ", ".join(f"{name}: {figure:.3g}" for name, figure in figures.items()))
+    print(*card.notes, f"Wrote {out}. Name it as {f'{model}@' if ':' in model else ''}{out}", sep="\n")
+
+
+@app.command()
+def what_if(
+    model: Annotated[str, Argument(metavar="MODEL", help="From `robofish fit animarl A=PATH B=PATH`.")],
+    tracks: Annotated[list[Path], Argument(metavar="TRACKS...", help="The animals start as they do in these.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder, for the tracks and a plot.")],
+    seconds: Seconds = None,
     tank: TankName = None,
     seed: Seed = 0,
 ) -> None:
-    """Fit a fish model to recordings, and write its card."""
-    from robofish import fitting
+    """What would the same animals do, from the same start, in each of the model's conditions?"""
+    from robofish import animarl
 
-    card = fitting.fit(
-        model,
-        tracks,
-        out,
-        tank=_tank(tank),
-        species=species,
-        credit=credit,
-        individuals=individuals,
-        effort=effort,
-        seed=seed,
-    )
-    for name, value in card.parameters.items():
-        print(f"{name} = {value:.3g}" + (f", spread {card.spreads[name]:.2f}" if card.spreads.get(name) else ""))
-    for part, gaps in card.figures.items():
-        print(f"Gap in standard deviations, {part}: " + ", ".join(f"{arena} {gap:.2f}" for arena, gap in gaps.items()))
-    print(f"Wrote {out}. Name it as {f'{model}@' if ':' in model else ''}{out}")
+    conditions = animarl.what_if(model, tracks, _tank(tank), seconds, seed, out)
+    print(f"Wrote tracks for the conditions {' and '.join(conditions)}, and {out / 'what-if.png'}")
 
 
 @app.command()

@@ -1,15 +1,16 @@
 """Fit a model to recordings, choose its checkpoint on held-out animals, and write its card."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from evaluation.metrics import Scoring
 from robofish import __version__
 from robofish.jobs import progress, run_jobs, seed_for
-from robofish.names import NEURAL, unfitted
+from robofish.names import NEURAL, slug, unfitted
 from robofish.simulation import one_tank
 from sim.fish.card import Card, Source, save
 from sim.fish.model import FishModel
@@ -24,82 +25,128 @@ from tracking.tank import Tank
 from tracking.track import Track
 
 JUDGED_FISH = 256  # in each arena
+ANIMARL_SEARCH = 0.12  # of the usual effort: it has two parameters
 
 
-def fit(
-    kind: str,
-    paths: Sequence[Path],
-    out: Path,
-    *,
-    tank: Tank | None = None,
-    species: str | None = None,
-    credit: str | None = None,
-    individuals: bool = True,
-    effort: float = 1.0,
-    seed: int = 0,
-) -> Card:
-    refuse_existing(out)
-    model = None if kind in NEURAL else unfitted(kind)
-    if model and not model.parameters:
-        raise InputError(f"{kind} declares no parameters, so there is nothing to fit")
-    read = (read_track(path, tank=tank) for path in track_files(paths))
-    tracks = list({track.fingerprint(): track for track in read}.values())  # a copy must not be held out
-    one_tank(tracks)
-    training, held_out = split(tracks, np.random.default_rng(seed_for(seed, "split")))
-    scoring = Scoring()
-    corpus, unseen = Corpus.of(training, scoring), Corpus.of(held_out, scoring)
+@dataclass
+class Fit:
+    """One run of `robofish fit`."""
 
-    with progress() as bar:
-        task = bar.add_task(f"Fitting {kind}", total=100)
-        checkpoints = _checkpoints(
-            model, corpus, individuals, effort, seed, lambda share: bar.advance(task, 100 * share)
+    kind: str
+    scoring: Scoring = field(default_factory=Scoring)
+    individuals: bool = True
+    effort: float = 1.0
+    seed: int = 0
+    animarl: dict[str, Any] = field(default_factory=dict)  # see `robofish.animarl.Options`
+
+    def run(
+        self,
+        sources: Sequence[str],
+        out: Path,
+        tank: Tank | None = None,
+        species: str | None = None,
+        credit: str | None = None,
+    ) -> Card:
+        """A source is a file or a folder, or LABEL=PATH to give its tracks a condition."""
+        refuse_existing(out)
+        if self.animarl and self.kind != "animarl":
+            raise InputError(
+                f"only animarl takes a {next(iter(self.animarl)).replace('_', ' ')}; leave that option out"
+            )
+        model = None if self.kind in NEURAL else unfitted(self.kind)
+        if model and not model.parameters:
+            raise InputError(f"{self.kind} declares no parameters, so there is nothing to fit")
+        tracks = _read(sources, tank)
+        tank = one_tank(tracks)
+        training, held_out = split(tracks, np.random.default_rng(seed_for(self.seed, "split")))
+
+        self._settings = {"effort": self.effort, "individuals": self.individuals, "scoring": self.scoring.model_dump()}
+        self._figures: dict[str, dict[str, float]] = {}
+        self._notes: list[str] = []
+        with progress() as bar:
+            task = bar.add_task(f"Fitting {self.kind}", total=100)
+            best = self._fit(model, training, held_out, lambda share: bar.advance(task, 100 * share))
+
+        own_settings, weights = best.stored() if self.kind in NEURAL else ({}, {})  # type: ignore[attr-defined]
+        named = {track.info.get("species") for track in tracks}
+        card = Card(
+            model=self.kind,
+            robofish_version=__version__,
+            credit=credit,
+            species=species or (named.pop() if len(named) == 1 else None),
+            tank=tank,
+            seed=self.seed,
+            settings=self._settings | own_settings,
+            parameters=best.values,
+            spreads=best.spreads,
+            figures=self._figures,
+            notes=self._notes,
+            recordings=[_source(track, "held out" if track in held_out else "training") for track in tracks],
         )
-        judged = [(checkpoint, _judge(checkpoint, unseen, seed)) for checkpoint in checkpoints]
-    best, gaps = min(judged, key=lambda pair: loss(pair[1]))
+        with staged(out) as folder:
+            save(folder, card, weights)
+        return card
 
-    named = {track.info.get("species") for track in tracks}
-    card = Card(
-        model=kind,
-        robofish_version=__version__,
-        credit=credit,
-        species=species or (named.pop() if len(named) == 1 else None),
-        tank=corpus.tank,
-        seed=seed,
-        settings={"effort": effort, "individuals": individuals, "scoring": scoring.model_dump()},
-        parameters=best.values,
-        spreads=best.spreads,
-        figures={"training": _rounded(_judge(best, corpus, seed)), "held out": _rounded(gaps)},
-        recordings=[_source(track, "held out" if track in held_out else "training") for track in tracks],
-    )
-    with staged(out) as folder:
-        save(folder, card, best.weights if kind in NEURAL else {})  # type: ignore[attr-defined]
-    return card
+    def _fit(
+        self, model: FishModel | None, training: list[Track], held_out: list[Track], advance: Callable[[float], None]
+    ) -> FishModel:
+        seed, effort, share = seed_for(self.seed, "fit"), self.effort, 1.0
+        # AnimaRL also takes tracks that do not make a fish with one neighbour. Then there are no rollouts to judge.
+        as_fish = self.kind != "animarl" or (len(training[0].agents) == 2 and not self.animarl.get("contact_cm"))
+        corpora = [Corpus.of(tracks, self.scoring) for tracks in (training, held_out)] if as_fish else []
+        if self.kind == "animarl":
+            from robofish import animarl
+
+            options, share = animarl.Options.parse(self.animarl, "fit"), 0.3 * as_fish
+            limit = self.scoring.max_speed_cm_s
+            trained = animarl.train(
+                training, held_out, options, limit, effort, seed, lambda s: advance(s * (1 - share))
+            )
+            self._settings["recipe"] = trained.recipe.model_dump()
+            model, self._figures, self._notes, effort = (
+                trained.model,
+                trained.figures,
+                trained.notes,
+                effort * ANIMARL_SEARCH,
+            )
+            if not as_fish:
+                return model
+
+        corpus, unseen = corpora
+        checkpoints: Iterable[FishModel]
+        if model is None:
+            from sim.fitting import network
+
+            checkpoints = network.checkpoints(corpus, self.individuals, effort, seed, advance)
+        else:
+            model.individuals = self.individuals
+            checkpoints = search.checkpoints(model, corpus, effort, seed, lambda s: advance(s * share), run_jobs)
+        best, gaps = min(((one, self._judge(one, unseen)) for one in checkpoints), key=lambda pair: loss(pair[1]))
+        for part, found in (("training", self._judge(best, corpus)), ("held-out", gaps)):
+            self._figures[f"{part} gap (SD)"] = {arena: round(gap, 3) for arena, gap in by_arena(found).items()}
+        return best
+
+    def _judge(self, model: FishModel, corpus: Corpus) -> dict[Term, float]:
+        rng, steps = np.random.default_rng(seed_for(self.seed, "judge")), episode_steps(corpus)
+        rehearsal = Rehearsal.draw(corpus, model, JUDGED_FISH, steps, rng)
+        return Yardstick.of(corpus, steps).gaps(rehearsal.run(model, rng)[0], rehearsal.rows)
 
 
-def _checkpoints(
-    model: FishModel | None,
-    corpus: Corpus,
-    individuals: bool,
-    effort: float,
-    seed: int,
-    advance: Callable[[float], None],
-) -> Iterable[FishModel]:
-    if model is None:
-        from sim.fitting import network
-
-        return network.checkpoints(corpus, individuals, effort, seed_for(seed, "fit"), advance)
-    model.individuals = individuals
-    return search.checkpoints(model, corpus, effort, seed_for(seed, "fit"), advance, run_jobs)
-
-
-def _judge(model: FishModel, corpus: Corpus, seed: int) -> dict[Term, float]:
-    rng, steps = np.random.default_rng(seed_for(seed, "judge")), episode_steps(corpus)
-    rehearsal = Rehearsal.draw(corpus, model, JUDGED_FISH, steps, rng)
-    return Yardstick.of(corpus, steps).gaps(rehearsal.run(model, rng)[0], rehearsal.rows)
-
-
-def _rounded(gaps: dict[Term, float]) -> dict[str, float]:
-    return {arena: round(gap, 3) for arena, gap in by_arena(gaps).items()}
+def _read(sources: Sequence[str], tank: Tank | None) -> list[Track]:
+    tracks: dict[str, Track] = {}  # by content, so that no copy of a training track is held out
+    for source in sources:
+        label, _, path = ("", "", source) if Path(source).exists() or "=" not in source else source.partition("=")
+        for file in track_files([Path(path)]):
+            track = read_track(file, tank=tank)
+            track.condition = label  # only what the user names here is a condition; a trial's own is its probe
+            if tracks.setdefault(track.fingerprint(), track).condition != label:
+                raise InputError(f"{file} is given under two conditions")
+    labels = {track.condition for track in tracks.values()}
+    if len(labels) > 1 and len(set(map(slug, labels)) - {""}) < len(labels):
+        raise InputError(
+            "give every source a condition as LABEL=PATH, or none; labels must differ in letters or digits"
+        )
+    return list(tracks.values())
 
 
 def _source(track: Track, part: Literal["training", "held out"]) -> Source:

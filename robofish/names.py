@@ -23,8 +23,9 @@ MODELS = {
     "zone": "sim.fish.zone:Zone",
     "force": "sim.fish.force:Force",
     "cnn": "sim.fish.cnn:Cnn",
+    "animarl": "sim.fish.animarl:Animarl",
 }
-NEURAL = ("cnn",)
+NEURAL = ("cnn", "animarl")  # these have `stored` and `from_stored`
 ENTRY_POINTS = "robofish.models"
 SCRIPTED = "scripted"
 MAX_POLICY_BYTES = 50_000_000
@@ -103,7 +104,7 @@ def _fitted(name: str, path: Path, named_class: str | None, folder: Path) -> Can
     kind = named_class or card.model
     if kind in NEURAL:
         try:
-            model = find_class(kind).from_weights(weights)  # type: ignore[attr-defined]
+            model = find_class(kind).from_stored(card.settings, weights)  # type: ignore[attr-defined]
         except (RuntimeError, KeyError) as error:
             raise InputError(f"{path} does not hold the weights of a {kind} model ({error})") from None
     else:

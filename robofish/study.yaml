@@ -6,7 +6,7 @@ tank: 100x100                 # or circle:60, or a list of corners: [[-50, -30],
 species: guppy
 
 # The candidates: built-in names, folders from `robofish fit`, or module:Class. A policy is trained against each.
-models: [follow, zone, force, cnn]
+models: [follow, zone, force, cnn, animarl]
 
 robot:
   drive: gantry               # or differential

@@ -50,7 +50,8 @@ def points(position: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(position).view(float).reshape(-1, 2)
 
 
-def resample(track: Track, max_speed_cm_s: float = MAX_SPEED_CM_S) -> Motion:
+def resample(track: Track, max_speed_cm_s: float = MAX_SPEED_CM_S, tick_s: float = TICK_S) -> Motion:
+    """With another `tick_s`, use only the positions: velocities and poses assume 25 Hz."""
     if track.unit != "cm":
         raise InputError(f"{track.name} is in pixels; convert it with --cm-per-px first")
     if track.tank is None:
@@ -58,7 +59,7 @@ def resample(track: Track, max_speed_cm_s: float = MAX_SPEED_CM_S) -> Motion:
     scored = track.time_s[track.scored(track.time_s)]
     if not len(scored):
         raise InputError(f"{track.name} has no scored part")
-    time_s = scored[0] + TICK_S * np.arange(int((scored[-1] - scored[0]) / TICK_S + 1e-6) + 1)
+    time_s = scored[0] + tick_s * np.arange(int((scored[-1] - scored[0]) / tick_s + 1e-6) + 1)
     agents = [_resample(track, track.tank, i, time_s, max_speed_cm_s) for i in range(len(track.agents))]
     position, valid = map(np.array, zip(*agents, strict=True))
     valid &= track.scored(time_s)

@@ -38,6 +38,7 @@ class Card(Settings):
     spreads: dict[str, float]
     weights_sha256: str | None = None
     figures: dict[str, dict[str, float]]
+    notes: tuple[str, ...] = ()
     recordings: tuple[Source, ...]
 
 

@@ -1,6 +1,6 @@
 """The convolutional fish: it sees a ring of rays, and draws a turn and a speed from bins."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -75,15 +75,14 @@ class Cnn(FishModel):
         self.brain = brain
 
     @classmethod
-    def from_weights(cls, weights: dict[str, np.ndarray]) -> Self:
+    def from_stored(cls, settings: dict[str, Any], weights: dict[str, np.ndarray]) -> Self:
         with torch.random.fork_rng():  # loading a model must not disturb the user's own seed
             brain = Brain()
         brain.load_state_dict({name: torch.tensor(weight) for name, weight in weights.items()})
         return cls(brain)
 
-    @property
-    def weights(self) -> dict[str, np.ndarray]:
-        return {name: tensor.numpy() for name, tensor in self.brain.state_dict().items()}
+    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        return {}, {name: tensor.numpy() for name, tensor in self.brain.state_dict().items()}
 
     def allocate(self, n: int) -> None:
         self._character = np.zeros((n, TRAITS), np.float32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -65,18 +66,19 @@ def groups(tracks: Sequence[Track]) -> list[list[Track]]:
 def split(tracks: Sequence[Track], rng: np.random.Generator) -> tuple[list[Track], list[Track]]:
     """Tracks to fit on and to hold out, with no animal in both.
 
-    A fifth of the pairs and of the robot trials is held out, evenly spaced from slow to fast fish.
+    A fifth of the pairs and of the robot trials in each condition is held out, evenly spaced from slow to fast fish.
     """
 
     def speed(group: list[Track]) -> float:
         return float(np.nanmean(np.concatenate([np.abs(resample(track).velocity).ravel() for track in group])))
 
     everything, held_out = groups(tracks), []
-    for robot in (False, True):
-        kind = sorted((group for group in everything if bool(group[0].indices("robot")) == robot), key=speed)
+    kinds = [(bool(group[0].indices("robot")), sorted({track.condition for track in group})) for group in everything]
+    for wanted, _ in groupby(sorted(kinds)):
+        kind = sorted((group for group, own in zip(everything, kinds, strict=True) if own == wanted), key=speed)
         if len(kind) > 1:
             n = max(round(HELD_OUT * len(kind)), 1)
             held_out += [t for i in (np.arange(n) + rng.random()) * len(kind) / n for t in kind[int(i)]]
     if not held_out:
-        raise InputError("fitting needs two or more independent pairs or robot trials, so that one can be held out")
+        raise InputError("fitting needs two or more independent recordings of one kind, so that one can be held out")
     return [track for track in tracks if track not in held_out], held_out

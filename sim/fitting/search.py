@@ -1,23 +1,23 @@
 """Fit a model's declared parameters, and their spread between individuals, with CMA-ES."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from cmaes import CMA
 
 from sim.fish.model import FishModel
 from sim.fitting.corpus import Corpus
+from sim.fitting.moments import RunJobs, refine
 from sim.fitting.rehearsal import FREE, Rehearsal, episode_steps
 from sim.fitting.yardstick import Yardstick, by_arena, loss
 from tracking.motion import VELOCITY_TICKS
 
 GENERATIONS, POPULATION, FISH = 80, 16, 64
 MAX_SPREAD = 0.35  # as a share of a parameter's range
-PROMISING, EXPLAINED = 5.0, 1.5  # gaps in units of the noise floor
+EXPLAINED = 1.5  # times the noise floor
 _JOBS = 4  # per generation
-RunJobs = Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], list[Any]]
 
 
 def checkpoints(
@@ -26,35 +26,32 @@ def checkpoints(
     """Models from along the search, for the caller to choose among. It starts at the parameters' defaults.
 
     A recording does not answer the model fish, so open-loop arenas pull even the true model towards eager following.
-    They are needed where a model is wrong, to say which errors matter. So a second search uses the free pairs alone,
-    and if the model then explains them as well as chance allows, that is the result.
+    They are needed where a model is wrong, to say which errors matter. So a model fitted to pairs is then refined on
+    the free pairs alone, and if it explains them as well as chance allows, that is the result.
     """
     rng, steps = np.random.default_rng(seed), episode_steps(corpus)
     yardstick, generations = Yardstick.of(corpus, steps), max(round(effort * GENERATIONS), 1)
-    only_pairs = not corpus.with_robot.any()
-
-    def search(start: np.ndarray, sigma: float, fish: int, free_only: bool) -> Iterator[np.ndarray]:
-        bounds, means = np.tile([0.0, 1.0], (len(start), 1)), []
-        optimiser = CMA(start.clip(0.02, 0.98), sigma, bounds, seed=seed % 2**32, population_size=POPULATION)
-        for done in range(1, generations + 1):
-            points = [optimiser.ask() for _ in range(POPULATION)]
-            # A generation shares its episodes and its luck, so that only the parameters tell its members apart.
-            shared = yardstick, Rehearsal.draw(corpus, model, fish, steps, rng, free_only), int(rng.integers(2**63))
-            jobs = [([_at(model, point) for point in part], *shared) for part in np.array_split(points, _JOBS)]
-            optimiser.tell(list(zip(points, np.concatenate(run_jobs(_losses, jobs)), strict=True)))
-            means.append(optimiser.mean.copy())
-            advance(1 / generations / (1 + only_pairs))
-            if done == generations or (done >= 0.75 * generations and done % 10 == 0):
-                yield np.mean(means[-max(done // 8, 1) :], axis=0)
-
     places = [parameter.place(parameter.default) for parameter in model.parameters.values()]
     places += [0.3] * len(_varying(model))
-    points = list(search(np.array(places + [0.5] * (len(places) < 2)), 0.15, FISH, False))  # CMA-ES needs 2 dimensions
-    if only_pairs and _misfit(_at(model, points[-1]), corpus, yardstick, rng) < PROMISING:
-        *_, point = search(points[-1], 0.08, 2 * FISH, True)
-        if _misfit(_at(model, point), corpus, yardstick, rng) < EXPLAINED:
-            points = [point]
-    return [_at(model, point) for point in points]
+    start = np.array(places + [0.5] * (len(places) < 2)).clip(0.02, 0.98)  # CMA-ES needs two dimensions
+    optimiser = CMA(start, 0.15, np.tile([0.0, 1.0], (len(start), 1)), seed=seed % 2**32, population_size=POPULATION)
+    means, kept = [], []
+    for done in range(1, generations + 1):
+        points = [optimiser.ask() for _ in range(POPULATION)]
+        # A generation shares its episodes and its luck, so that only the parameters tell its members apart.
+        shared = yardstick, Rehearsal.draw(corpus, model, FISH, steps, rng), int(rng.integers(2**63))
+        jobs = [([_at(model, point) for point in part], *shared) for part in np.array_split(points, _JOBS)]
+        optimiser.tell(list(zip(points, np.concatenate(run_jobs(_losses, jobs)), strict=True)))
+        means.append(optimiser.mean.copy())
+        advance(1 / generations)
+        if done == generations or (done >= 0.75 * generations and done % 10 == 0):
+            kept.append(np.mean(means[-max(done // 8, 1) :], axis=0))
+
+    if not corpus.with_robot.any():
+        refined = refine(partial(_at, model), kept[-1], corpus, effort, rng, run_jobs)
+        if _misfit(_at(model, refined), corpus, yardstick, rng) < EXPLAINED:
+            kept = [refined]
+    return [_at(model, point) for point in kept]
 
 
 def _misfit(model: FishModel, corpus: Corpus, yardstick: Yardstick, rng: np.random.Generator) -> float:
@@ -68,7 +65,9 @@ def _misfit(model: FishModel, corpus: Corpus, yardstick: Yardstick, rng: np.rand
 
     many = swim(8 * FISH)
     own = [Yardstick(corpus.tank, corpus.scoring, {FREE: swim(fish)[0]}) for _ in range(6)]
-    return by_arena(yardstick.gaps(*many))[FREE] / float(np.mean([by_arena(one.gaps(*many))[FREE] for one in own]) + 1e-9)
+    return by_arena(yardstick.gaps(*many))[FREE] / float(
+        np.mean([by_arena(one.gaps(*many))[FREE] for one in own]) + 1e-9
+    )
 
 
 def _varying(model: FishModel) -> list[str]:

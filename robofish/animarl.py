@@ -1,0 +1,161 @@
+"""AnimaRL on a user's tracks: fit it, and ask what the same animals would do in another condition."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from evaluation.what_if import plot_what_if
+from robofish.names import find_model, slug
+from sim.animarl.arena import Arena, Episodes
+from sim.animarl.demonstrations import cut, labelled, locomotion, one_step_error, order
+from sim.animarl.locomotion import MIN_STARTS
+from sim.animarl.trainer import Recipe, Trainer, distances, roll_out
+from sim.fish.animarl import Animarl
+from tracking.errors import InputError
+from tracking.formats import read_track, track_files, write_track
+from tracking.settings import Settings
+from tracking.storage import provenance, staged
+from tracking.tank import Tank
+from tracking.track import Agent, Track
+
+VALIDATION_EPISODES = 1000
+WHAT_IF_STEPS = 50
+
+
+class Options(Settings):
+    """What `robofish fit animarl` takes beyond the other models."""
+
+    method: str | None = None  # dqcil for several conditions, else dqdil
+    step_s: float = 0.2
+    offline: bool = True
+    task_weight: float = 0.0
+    target: str | None = None  # an agent's name, or x,y for a lone animal
+    contact_cm: float = 0.0
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Animarl
+    recipe: Recipe
+    figures: dict[str, dict[str, float]]
+    notes: list[str]
+
+
+def train(
+    training: Sequence[Track],
+    held_out: Sequence[Track],
+    options: Options,
+    max_speed: float,
+    effort: float,
+    seed: int,
+    advance: Callable[[float], None],
+) -> Trained:
+    first = {track.condition: track for track in reversed(training)}
+    conditions = list(dict.fromkeys(track.condition for track in training))
+    whole = bool(options.contact_cm)  # an episode then ends with the task, and must not be cut
+    shown, unseen = (cut(part, conditions, options.step_s, max_speed, whole) for part in (training, held_out))
+    names = [training[0].agents[i].name for i in order(training[0])]
+    arena = Arena(
+        tank=training[0].tank,
+        dt_s=options.step_s,
+        animals=locomotion(shown, options.step_s),
+        conditions=conditions,
+        robots=[len(first[condition].indices("robot")) for condition in conditions],
+        contact=options.contact_cm,
+        max_steps=shown.length.max(),
+        **_reference(options.target, names),
+    )
+    rng, default = np.random.default_rng(seed), Recipe()
+    recipe = Recipe.parse(
+        {
+            "method": options.method or ("dqcil" if len(conditions) > 1 else "dqdil"),
+            "offline_updates": max(round(effort * default.offline_updates), 1) * options.offline,
+            "online_rounds": max(round(effort * default.online_rounds), 1),
+            "task_weight": options.task_weight,
+        },
+        "fit",
+    )
+    shown, unseen = labelled(shown, arena), labelled(unseen[rng.permutation(len(unseen))[:VALIDATION_EPISODES]], arena)
+    trainer = Trainer(arena, shown, unseen, recipe, seed)
+    trainer.offline(lambda share: advance(0.2 * share))
+    trainer.online(lambda share: advance(0.8 * share))
+
+    figures = {
+        "damping": [animal.damping for animal in arena.animals],
+        "input amplitude (cm/s2)": [animal.amplitude for animal in arena.animals],
+        "held-out one-step error (cm/s)": one_step_error(unseen, arena),
+        "held-out DTW distance (cm)": distances(
+            roll_out(trainer.team, arena, unseen, recipe.epsilon, rng), unseen
+        ).mean(0),
+    }
+    notes = [
+        f"{name} starts from rest only {animal.starts} times, so its thrust is taken from its changes of velocity."
+        for name, animal in zip(names, arena.animals, strict=True)
+        if animal.starts < MIN_STARTS
+    ]
+    by_name = {
+        what: {n: float(f"{v:.3g}") for n, v in zip(names, values, strict=True)} for what, values in figures.items()
+    }
+    return Trained(Animarl(arena, trainer.team), recipe, by_name, notes)
+
+
+def _reference(target: str | None, names: list[str]) -> dict[str, object]:
+    if len(names) > 1:
+        if target is not None and target not in names:
+            raise InputError(f"--target is {target!r}; expected one of the agents {', '.join(names)}")
+        return {"target": None if target is None else names.index(target)}
+    try:
+        x, y = map(float, (target or "0,0").split(","))
+    except ValueError:
+        raise InputError(f"--target is {target!r}; for one animal, expected a point x,y in cm") from None
+    return {"source": (x, y)}
+
+
+def what_if(
+    name: str, paths: Sequence[Path], tank: Tank | None, seconds: float | None, seed: int, out: Path
+) -> list[str]:
+    """Run each track's animals from its first state, in each condition that the model knows. Gives the conditions."""
+    candidate = find_model(name)
+    if not isinstance(model := candidate.model, Animarl) or len(model.arena.conditions) < 2 or not candidate.card:
+        raise InputError(f"{name} knows no two conditions; fit one with `robofish fit animarl A=PATH B=PATH`")
+    arena, settings = model.arena, candidate.card.settings
+    tracks = [read_track(path, tank=tank) for path in track_files(paths)]
+    for track in tracks:
+        if (len(track.agents), track.tank or arena.tank) != (len(arena.animals), arena.tank):
+            found = f"{len(track.agents)} agents in the tank {track.tank}"
+            raise InputError(f"{track.name} has {found}; the model has {len(arena.animals)} in {arena.tank}")
+    if len({track.name for track in tracks}) < len(tracks):
+        raise InputError("two tracks have the same file name; rename one, or ask about them separately")
+    steps = max(round(seconds / arena.dt_s), 1) if seconds else arena.max_steps if arena.contact else WHAT_IF_STEPS
+    real = [cut([track], [""], arena.dt_s, settings["scoring"]["max_speed_cm_s"], whole=True)[:1] for track in tracks]
+    position, velocity = (np.vstack([getattr(one, part)[:, :1] for one in real]) for part in ("position", "velocity"))
+    n, arena = len(tracks), arena.changed(max_steps=steps)
+    starts = Episodes(
+        position, velocity, np.zeros((n, 0, len(arena.animals)), int), np.full(n, steps), np.zeros(n, int)
+    )
+
+    columns = {"recorded": [one.path(0)[: steps + 1] for one in real]}
+    with staged(out) as folder:
+        folder.mkdir()
+        for c, condition in enumerate(arena.conditions):
+            # Each condition gets the same luck, so that it alone makes the difference.
+            asked, rng = replace(starts, condition=np.full(n, c)), np.random.default_rng(seed)
+            rollouts = roll_out(model.team, arena, asked, settings["recipe"]["epsilon"], rng)
+            columns[f"if {condition}"] = [rollouts.path(i) for i in range(n)]
+            for i, track in enumerate(tracks):
+                answer = _as_track(rollouts, i, arena, track)
+                answer.info = provenance(model=candidate.describe(), seed=seed, started_from=track.info["source"])
+                write_track(answer, folder / f"{track.name}-if-{slug(condition)}.hdf5")
+        plot_what_if(folder / "what-if.png", [track.name for track in tracks], columns, arena.tank, arena.dt_s)
+    return list(arena.conditions)
+
+
+def _as_track(rollouts: Episodes, i: int, arena: Arena, real: Track) -> Track:
+    path, condition = rollouts.path(i), rollouts.condition[i]
+    fish = len(arena.animals) - arena.robots[condition]
+    agents = [Agent(real.agents[j].name, "fish" if k < fish else "robot") for k, j in enumerate(order(real))]
+    poses = np.stack([path.real, path.imag, np.angle(rollouts.velocity[i, : len(path)])], axis=2)
+    time_s = arena.dt_s * np.arange(len(path))
+    return Track(time_s, poses, tuple(agents), arena.tank, "simulated", condition=arena.conditions[condition])

@@ -1,0 +1,133 @@
+"""AnimaRL's own batched environment: any number of animals in a tank, which may be chasing one of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from sim.animarl.locomotion import Bodies, Locomotion
+from sim.control.scene import unit
+from tracking.motion import points
+from tracking.settings import Area, Settings
+
+LEAVING_REWARD = -10.0
+# Gives actions (episodes, animals) from positions and velocities of that shape, and the observations of them.
+Actor = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """Padded to one length by repeating the last state. A velocity is the one that led to its position."""
+
+    position: np.ndarray  # (episodes, steps + 1, animals), complex
+    velocity: np.ndarray
+    actions: np.ndarray  # (episodes, steps, animals)
+    length: np.ndarray  # (episodes,), in steps
+    condition: np.ndarray  # (episodes,), an index
+
+    def __len__(self) -> int:
+        return len(self.length)
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> Self:
+        return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    @property
+    def running(self) -> np.ndarray:
+        """(episodes, steps): not padding."""
+        return np.arange(self.actions.shape[1]) < self.length[:, None]
+
+    def path(self, i: int) -> np.ndarray:
+        return self.position[i, : self.length[i] + 1]
+
+
+class Arena(Settings):
+    """An animal's reference is the `target` if there is one; else the nearest other animal; and if alone, `source`."""
+
+    tank: Area
+    dt_s: PositiveFloat
+    animals: tuple[Locomotion, ...] = Field(min_length=1)
+    conditions: tuple[str, ...] = ("",)
+    robots: tuple[int, ...] = (0,)  # in each condition, this many of the last animals are robots
+    target: int | None = None
+    source: tuple[float, float] = (0.0, 0.0)
+    contact: float = Field(0.0, ge=0)  # an episode ends when the target, or the source, is this near; 0 for never
+    shared_in: tuple[int, ...] = ()  # the conditions in which every chaser is rewarded for a catch
+    open_walls: bool = False  # leaving the tank ends the episode; else the wall stops the animal
+    max_steps: int = Field(148, ge=1)
+
+    def changed(self, **values: Any) -> Self:
+        return self.model_validate(dict(self) | values)
+
+    @property
+    def bodies(self) -> Bodies:
+        return Bodies.of(self.animals, self.dt_s)
+
+    @property
+    def top_speed(self) -> float:
+        return float(np.mean(self.bodies.kick / self.bodies.damping))
+
+    def _others(self, position: np.ndarray) -> np.ndarray:
+        """(..., animals, animals - 1): whom each animal sees, its reference first."""
+        n = position.shape[-1]
+        distance = np.abs(position[..., None, :] - position[..., None])
+        if self.target is not None:
+            distance[..., self.target] = -1
+        distance[..., np.arange(n), np.arange(n)] = np.inf
+        return distance.argsort(axis=-1, kind="stable")[..., :-1]
+
+    def _offsets(self, position: np.ndarray, others: np.ndarray) -> np.ndarray:
+        if position.shape[-1] == 1:
+            return complex(*self.source) - position[..., None]
+        return np.take_along_axis(position[..., None, :], others, axis=-1) - position[..., None]
+
+    def bearing(self, position: np.ndarray) -> np.ndarray:
+        return unit(self._offsets(position, self._others(position))[..., 0])
+
+    def observe(self, position: np.ndarray, velocity: np.ndarray) -> np.ndarray:
+        """(..., animals, features), turned so that the reference lies along x, as it does for the actions."""
+        others, size = self._others(position), min(self.tank.size_cm) / 2
+        offsets, pace = self._offsets(position, others), self.top_speed / 2
+        distance, inward = self.tank.wall(points(position))
+        wall = (inward.view(complex)[:, 0] * np.exp(-distance.clip(0) / (0.2 * size))).reshape(position.shape)
+        own = np.stack([position / size, 2 * wall, velocity / pace], axis=-1)
+        moving = np.take_along_axis(velocity[..., None, :], others, axis=-1) / pace
+        vectors = np.concatenate([own, 3 * offsets / (0.3 * size + np.abs(offsets)), moving], axis=-1)
+        return (vectors * unit(offsets[..., :1]).conj()).view(float).astype(np.float32)
+
+    def move(self, position: np.ndarray, velocity: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        ahead = position + self.bodies.move(velocity, actions, self.bearing(position)) * self.dt_s
+        if not self.open_walls:
+            ahead = self.tank.clamp(points(ahead)).view(complex).reshape(ahead.shape)
+        return ahead, (ahead - position) / self.dt_s
+
+    def _events(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Who has made contact, and who has left the tank."""
+        caught = np.abs(self._offsets(position, self._others(position))[..., 0]) < self.contact
+        if self.target is not None:
+            caught[..., self.target] = False
+        return caught, self.open_walls & (self.tank.wall(points(position))[0].reshape(position.shape) < 0)
+
+    def returns(self, episodes: Episodes) -> np.ndarray:
+        """(episodes, animals): the task's reward, all of it paid at the end. The target earns the seconds it lasted."""
+        caught, left = self._events(episodes.position[:, -1])
+        shared = np.isin(episodes.condition, self.shared_in) & caught.any(axis=1)
+        reward = (caught | shared[:, None]).astype(float)
+        if self.target is not None and self.contact:
+            reward[:, self.target] = episodes.length * self.dt_s
+        return np.where(left, LEAVING_REWARD, reward)
+
+    def play(self, actor: Actor, starts: Episodes) -> Episodes:
+        """From the first states of `starts`, in their conditions. Without contact, also for as long as they last."""
+        length = np.full(len(starts), self.max_steps) if self.contact else starts.length.copy()
+        positions, velocities, actions = [starts.position[:, 0]], [starts.velocity[:, 0]], list[np.ndarray]()
+        while len(actions) < length.max():
+            state, running = (positions[-1], velocities[-1]), len(actions) < length
+            actions.append(actor(*state, self.observe(*state)))
+            for history, new in zip((positions, velocities), self.move(*state, actions[-1]), strict=True):
+                history.append(np.where(running[:, None], new, history[-1]))
+            if self.contact or self.open_walls:
+                length[running & np.hstack(self._events(positions[-1])).any(axis=1)] = len(actions)
+        position, velocity, chosen = (np.stack(part, axis=1) for part in (positions, velocities, actions))
+        return Episodes(position, velocity, chosen, length, starts.condition)

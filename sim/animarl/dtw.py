@@ -1,0 +1,23 @@
+"""Dynamic time warping between a rollout and its demonstration."""
+
+import numpy as np
+from numba import njit
+
+
+@njit(cache=True)
+def costs(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """sqrt(C(i, j)) for complex paths (steps, animals), where C(i, j) = |p_i - q_j|^2 + the least C before it."""
+    total = np.full((len(p) + 1, len(q) + 1), np.inf)
+    total[0, 0] = 0.0
+    for i in range(len(p)):
+        for j in range(len(q)):
+            here = 0.0
+            for k in range(p.shape[1]):
+                here += (p[i, k].real - q[j, k].real) ** 2 + (p[i, k].imag - q[j, k].imag) ** 2
+            total[i + 1, j + 1] = here + min(total[i, j + 1], total[i + 1, j], total[i, j])
+    return np.sqrt(total[1:, 1:])
+
+
+def each_animal(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """`costs` for each animal alone: (animals, len(p), len(q)). The DTW distance is the last entry."""
+    return np.array([costs(p[:, [k]].copy(), q[:, [k]].copy()) for k in range(p.shape[1])])

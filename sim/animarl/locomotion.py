@@ -1,0 +1,58 @@
+"""Each animal is a point mass with damping d and input amplitude u, and one of 13 actions a:
+
+    v' = (1 - d) v + u dt e(a)        x' = x + v' dt
+
+Actions 0 to 11 thrust at a x 30 degrees clockwise from the bearing of a reference. Action 12 coasts.
+Vectors are complex, and animals run along the last axis.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tracking.errors import InputError
+
+ACTIONS, COAST = 13, 12
+REST = 0.1  # of the top speed
+MIN_STARTS = 10
+_THRUST = np.r_[np.exp(-1j * np.pi / 6 * np.arange(12)), 0]
+
+
+class Locomotion(NamedTuple):
+    damping: float
+    amplitude: float
+    starts: int = 0  # from rest, that the estimate rests on
+
+
+def estimate(before: np.ndarray, after: np.ndarray, dt_s: float) -> Locomotion:
+    """From one animal's velocities before and after each step. A start from rest shows u, and the top speed u dt / d.
+
+    With under `MIN_STARTS` starts, u dt is taken as the 90th percentile of the change in velocity instead.
+    """
+    speed, next_speed = np.abs(before), np.abs(after)
+    top = float(np.median(next_speed[next_speed >= np.quantile(next_speed, 0.99)]))
+    starts = (speed < REST * top) & (next_speed > REST * top)
+    kick = np.median(next_speed[starts]) if starts.sum() >= MIN_STARTS else np.quantile(np.abs(after - before), 0.9)
+    if not kick > 1e-9:
+        raise InputError("an animal never changes its velocity, so its damping and thrust cannot be estimated")
+    return Locomotion(min(float(kick) / top, 1.0), float(kick) / dt_s, int(starts.sum()))
+
+
+class Bodies(NamedTuple):
+    damping: np.ndarray
+    kick: np.ndarray  # u dt
+
+    @classmethod
+    def of(cls, animals: "tuple[Locomotion, ...]", dt_s: float) -> "Bodies":
+        return cls(np.array([a.damping for a in animals]), np.array([a.amplitude * dt_s for a in animals]))
+
+    def move(self, velocity: np.ndarray, actions: np.ndarray, bearing: np.ndarray) -> np.ndarray:
+        """The next velocity. `bearing` is the unit vector towards the reference."""
+        return (1 - self.damping) * velocity + self.kick * bearing * _THRUST[actions]
+
+    def label(self, before: np.ndarray, after: np.ndarray, bearing: np.ndarray) -> np.ndarray:
+        """The action whose thrust is nearest to what the damping leaves unexplained."""
+        residual = (after - (1 - self.damping) * before) * bearing.conj()
+        return np.where(
+            np.abs(residual) < self.kick / 2, COAST, np.rint(-np.angle(residual) * 6 / np.pi).astype(int) % 12
+        )

@@ -1,0 +1,77 @@
+"""The recurrent dueling Q-network of one individual, and a team of them as an actor."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sim.animarl.arena import Actor, Arena
+from sim.animarl.locomotion import ACTIONS, COAST
+
+WIDTH = 64
+
+
+class QNet(nn.Module):
+    """Tensors are (steps, episodes, ...). The condition is an input, and is given to the heads again."""
+
+    def __init__(self, features: int, conditions: int) -> None:
+        super().__init__()
+        self.conditions = conditions
+        self.encoder = nn.Sequential(
+            nn.Linear(features + ACTIONS + conditions, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()
+        )
+        self.memory = nn.GRU(WIDTH, WIDTH)
+        self.value = _head(WIDTH + conditions, 32, 1)
+        self.advantage = _head(WIDTH + conditions, 32, ACTIONS)
+        self.classifier = _head(WIDTH, 8, conditions)
+
+    def forward(
+        self, observation: Tensor, previous: Tensor, condition: Tensor, state: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Q-values, and the recurrent state after each step. `previous` is the action before each observation."""
+        flag = nn.functional.one_hot(condition, self.conditions).expand(len(observation), -1, -1)
+        inputs = torch.cat([observation, nn.functional.one_hot(previous, ACTIONS), flag], dim=2)
+        states, _ = self.memory(self.encoder(inputs), state)
+        both = torch.cat([states, flag], dim=2)
+        advantage = self.advantage(both)
+        return self.value(both) + advantage - advantage.mean(dim=2, keepdim=True), states
+
+    def guess_condition(self, states: Tensor) -> Tensor:
+        """Logits, behind a gradient reversal: the better they guess, the harder the state learns to hide it."""
+        return self.classifier(2 * states.detach() - states)
+
+
+def _head(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+
+
+class Team(nn.Module):
+    """One network for each animal of an arena."""
+
+    def __init__(self, arena: Arena, seed: int = 0) -> None:
+        super().__init__()
+        nobody = np.zeros(len(arena.animals), complex)
+        features = arena.observe(nobody, nobody).shape[-1]
+        with torch.random.fork_rng():
+            torch.manual_seed(seed)
+            self.members = [QNet(features, len(arena.conditions)) for _ in arena.animals]
+        self.animals = nn.ModuleList(self.members)
+
+    def actor(self, condition: np.ndarray, epsilon: float, rng: np.random.Generator) -> Actor:
+        """For one batch of episodes, from their start."""
+        states, flag = torch.zeros(len(self.members), 1, len(condition), WIDTH), torch.from_numpy(condition)
+        actions = np.full((len(condition), len(self.members)), COAST)
+
+        @torch.no_grad()
+        def act(_position: np.ndarray, _velocity: np.ndarray, observation: np.ndarray) -> np.ndarray:
+            seen, previous = torch.from_numpy(observation)[None], torch.tensor(actions)[None]
+            for k, network in enumerate(self.members):
+                values, states[k] = network(seen[:, :, k], previous[:, :, k], flag, states[k])
+                actions[:, k] = values[0].argmax(dim=1)
+            actions[:] = explore(actions, epsilon, rng)
+            return actions.copy()
+
+        return act
+
+
+def explore(actions: np.ndarray, epsilon: np.ndarray | float, rng: np.random.Generator) -> np.ndarray:
+    return np.where(rng.random(actions.shape) < epsilon, rng.integers(ACTIONS, size=actions.shape), actions)

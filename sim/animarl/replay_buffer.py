@@ -1,0 +1,53 @@
+"""Episodes laid end to end, from which short windows are drawn to learn on."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sim.animarl.arena import Arena, Episodes
+from sim.animarl.locomotion import COAST
+
+WINDOW = 8
+
+
+class Batch(NamedTuple):
+    """(WINDOW + 1, windows, animals, ...). A row is a state, and what was done in it."""
+
+    observation: Tensor
+    previous: Tensor
+    action: Tensor
+    advice: Tensor  # the action that the demonstration suggests
+    reward: Tensor
+    condition: Tensor  # without the animals' axis, as is the next
+    left: Tensor  # steps until the episode ends, this one included
+
+
+class Buffer:
+    """Keeps the newest `capacity` steps."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._columns: list[np.ndarray] = []
+        self._added = 0
+
+    def add(self, arena: Arena, episodes: Episodes, reward: np.ndarray, advice: np.ndarray) -> None:
+        running, actions = episodes.running, episodes.actions
+        previous = np.concatenate([np.full_like(actions[:, :1], COAST), actions[:, :-1]], axis=1)
+        rows = [
+            arena.observe(episodes.position[:, :-1][running], episodes.velocity[:, :-1][running]),
+            *(part[running] for part in (previous, actions, advice, reward.astype(np.float32))),
+            np.repeat(episodes.condition, episodes.length),
+            (episodes.length[:, None] - np.arange(running.shape[1]))[running],
+        ]
+        self._columns = self._columns or [np.zeros((self._capacity, *row.shape[1:]), row.dtype) for row in rows]
+        for column, row in zip(self._columns, rows, strict=True):
+            column[(self._added + np.arange(len(row))) % self._capacity] = row
+        self._added += len(rows[0])
+
+    def sample(self, windows: int, rng: np.random.Generator) -> Batch:
+        """A window that reaches the end of its episode runs on into the next; `left` in its first row says where."""
+        first = rng.integers(min(self._added, self._capacity), size=windows)
+        rows = (first + np.arange(WINDOW + 1)[:, None]) % self._capacity
+        return Batch(*(torch.from_numpy(column[rows]) for column in self._columns))
