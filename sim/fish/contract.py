@@ -12,7 +12,7 @@ from tracking.errors import InputError
 from tracking.motion import MAX_SPEED_CM_S
 from tracking.tank import Tank
 
-_TANKS = [Tank.parse(spec) for spec in ("100x100", "circle:60", "polygon:-40,-30 40,-30 40,0 0,0 0,30 -40,30")]
+_TANKS = [Tank.parse(spec) for spec in ("100x100", "circle:60", "polygon:-40,-30 40,-30 40,25 25,25 25,40 -40,40")]
 _FISH, _STEPS = 16, 100
 _HALF = np.arange(_FISH // 2)
 
@@ -50,8 +50,7 @@ def _swim(
 
     shoal.model.step = listen  # type: ignore[method-assign]
     angle = np.arange(n) + 0.4 * model.dt_s * np.arange(steps + 1)[:, None]  # 8 cm/s
-    circling = np.stack([20 * np.cos(angle), 20 * np.sin(angle), angle + np.pi / 2], axis=2)
-    neighbours = tank.clamp(circling.reshape(-1, 3), 2).reshape(circling.shape)
+    neighbours = np.stack([20 * np.cos(angle), 20 * np.sin(angle), angle + np.pi / 2], axis=2)
     shoal.reset(
         np.arange(n), (neighbours[0] * [0.7, 0.7, 1] if start is None else start)[:, None], neighbours[0, :, None]
     )

@@ -54,7 +54,9 @@ def test_a_response_is_recovered_at_any_frame_rate(fps, rng):
     seen = np.column_stack([np.interp(filmed_s, t, axis) for axis in path.T[:2]]) + rng.normal(0, 0.005, (1500, 2))
     seen[100:120] = np.nan
     expected = truth.row() + np.array([np.mean(t - filmed_s), 0, 0, 0])
-    assert measure_response(commands[:, :2], seen, filmed_s, Response()).row() == pytest.approx(expected, abs=0.01)
+    measured = measure_response(commands[:, :2], seen, filmed_s, Response()).row()
+    assert measured == pytest.approx(expected, abs=0.015)
+    assert measured[:2].sum() == pytest.approx(expected[:2].sum(), abs=0.003)  # delay and lag trade off a little
     assert measure_response(0 * commands[:, :2], seen, filmed_s, Response()) is None
     assert measure_response(commands[:, 1::-1], seen, filmed_s, Response()) is None
 
