@@ -53,6 +53,10 @@ class Report:
             result.append("This comparison is offline: model pairs against recorded pairs. No fish met a robot.")
         return result + self.warnings
 
+    def all_notes(self) -> list[str]:
+        in_pairs = [f"Offline: {note}" for note in self.offline.notes if "goal" not in note] if self.offline else []
+        return self.notes + self.ranking.notes + in_pairs
+
     def agreement(self) -> str | None:
         if self.offline is None:
             return None
@@ -82,7 +86,7 @@ def write_report(folder: Path, report: Report) -> None:
         **_result(report.ranking),
         "offline": report.offline and _result(report.offline) | {"agreement": report.agreement()},
         "caveats": report.caveats(),
-        "notes": report.notes + report.ranking.notes,
+        "notes": report.all_notes(),
         "probes": [_describe(probe) for probe in probes],
         "provenance": report.provenance | settings,
     }

@@ -52,17 +52,17 @@ def train(
     seed: int,
     advance: Callable[[float], None],
 ) -> Trained:
-    first = {track.condition: track for track in reversed(training)}
     conditions = list(dict.fromkeys(track.condition for track in training))
+    names = [training[0].agents[i].name for i in order(training[0])]
+    training, held_out = ([_in_order(track, names) for track in part] for part in (training, held_out))
     whole = bool(options.contact_cm)  # an episode then ends with the task, and must not be cut
     shown, unseen = (cut(part, conditions, options.step_s, max_speed, whole) for part in (training, held_out))
-    names = [training[0].agents[i].name for i in order(training[0])]
     arena = Arena(
         tank=training[0].tank,
         dt_s=options.step_s,
         animals=locomotion(shown, options.step_s),
         conditions=conditions,
-        robots=[len(first[condition].indices("robot")) for condition in conditions],
+        robots=[max(len(t.indices("robot")) for t in training if t.condition == c) for c in conditions],
         contact=options.contact_cm,
         max_steps=shown.length.max(),
         **_reference(options.target, names),
@@ -78,6 +78,7 @@ def train(
         "fit",
     )
     shown, unseen = labelled(shown, arena), labelled(unseen[rng.permutation(len(unseen))[:VALIDATION_EPISODES]], arena)
+    shown, unseen = arena.until_contact(shown), arena.until_contact(unseen)
     trainer = Trainer(arena, shown, unseen, recipe, seed)
     trainer.offline(lambda share: advance(0.2 * share))
     trainer.online(lambda share: advance(0.8 * share))
@@ -101,6 +102,16 @@ def train(
     return Trained(Animarl(arena, trainer.team), recipe, by_name, notes)
 
 
+def _in_order(track: Track, names: Sequence[str]) -> Track:
+    """Agents with the same names as in another track are the same individuals, whatever their order in the file."""
+    own = [agent.name for agent in track.agents]
+    if sorted(own) != sorted(names):
+        return track
+    chosen = [own.index(name) for name in names]
+    agents = tuple(track.agents[i] for i in chosen)
+    return replace(track, agents=agents, poses=track.poses[:, chosen], status=track.status[:, chosen])
+
+
 def _reference(target: str | None, names: list[str]) -> dict[str, object]:
     if len(names) > 1:
         if target is not None and target not in names:
@@ -118,10 +129,12 @@ def what_if(
 ) -> list[str]:
     """Run each track's animals from its first state, in each condition that the model knows. Gives the conditions."""
     candidate = find_model(name)
-    if not isinstance(model := candidate.model, Animarl) or len(model.arena.conditions) < 2 or not candidate.card:
-        raise InputError(f"{name} knows no two conditions; fit one with `robofish fit animarl A=PATH B=PATH`")
+    if not isinstance(model := candidate.model, Animarl) or not candidate.card:
+        raise InputError(f"{name} is not an AnimaRL model; fit one with `robofish fit animarl A=PATH B=PATH`")
     arena, settings = model.arena, candidate.card.settings
-    tracks = [read_track(path, tank=tank) for path in track_files(paths)]
+    tracks = [
+        _in_order(read_track(path, tank=tank), list(candidate.card.figures["damping"])) for path in track_files(paths)
+    ]
     for track in tracks:
         if (len(track.agents), track.tank or arena.tank) != (len(arena.animals), arena.tank):
             found = f"{len(track.agents)} agents in the tank {track.tank}"
@@ -136,10 +149,11 @@ def what_if(
         position, velocity, np.zeros((n, 0, len(arena.animals)), int), np.full(n, steps), np.zeros(n, int)
     )
 
+    conditions = [condition or "as fitted" for condition in arena.conditions]
     columns = {"recorded": [one.path(0)[: steps + 1] for one in real]}
     with staged(out) as folder:
         folder.mkdir()
-        for c, condition in enumerate(arena.conditions):
+        for c, condition in enumerate(conditions):
             # Each condition gets the same luck, so that it alone makes the difference.
             asked, rng = replace(starts, condition=np.full(n, c)), np.random.default_rng(seed)
             rollouts = roll_out(model.team, arena, asked, settings["recipe"]["epsilon"], rng)
@@ -149,7 +163,7 @@ def what_if(
                 answer.info = provenance(model=candidate.describe(), seed=seed, started_from=track.info["source"])
                 write_track(answer, folder / f"{track.name}-if-{slug(condition)}.hdf5")
         plot_what_if(folder / "what-if.png", [track.name for track in tracks], columns, arena.tank, arena.dt_s)
-    return list(arena.conditions)
+    return conditions
 
 
 def _as_track(rollouts: Episodes, i: int, arena: Arena, real: Track) -> Track:

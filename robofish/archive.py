@@ -1,6 +1,6 @@
 """Read the trials that are to be ranked, and group them by what drove the robot."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -86,10 +86,14 @@ def gather(paths: Sequence[Path], tank: Tank | None, scoring: Scoring) -> Eviden
             notes.append(f"“{group.name}” is left out: all of its trials are of the same animals.")
     if not usable:
         raise InputError(" ".join([f"a ranking needs {MIN_ANIMALS} or more animals under one probe.", *notes[:5]]))
-    origins = {trial.origin for group in usable for trial in group.summaries}
-    if origins & {"live", "imported"} and origins - {"live", "imported"}:
-        raise InputError(f"found {', '.join(sorted(origins))} trials together; rank real and model fish separately")
+    one_kind_of_fish(trial.origin for group in usable for trial in group.summaries)
     return Evidence(one_tank(list(examples.values())), usable, list(dict.fromkeys(notes)), trials)
+
+
+def one_kind_of_fish(origins: Iterable[str]) -> None:
+    found = set(origins)
+    if found & {"live", "imported"} and found - {"live", "imported"}:
+        raise InputError(f"found {', '.join(sorted(found))} trials together; take real and model fish separately")
 
 
 def _remarks(track: Track) -> list[str]:
@@ -131,6 +135,7 @@ def doubts(candidates: Sequence[Candidate], evidence: Evidence, species: str | N
             (met, f"fitted on {met} of the {len(evidence.trials)} scored trials or their animals, so flattered there."),
             (others, f"fitted to {card.species}, but scored on {others}."),
             (card.tank != evidence.tank, f"fitted in the tank {card.tank}, but scored in {evidence.tank}."),
+            *((True, note[0].lower() + note[1:]) for note in card.notes if "open loop" in note),
         ):
             if applies:
                 found.setdefault(text, []).append(candidate.name)

@@ -199,7 +199,7 @@ def what_if(
     from robofish import animarl
 
     conditions = animarl.what_if(model, tracks, _tank(tank), seconds, seed, out)
-    print(f"Wrote tracks for the conditions {' and '.join(conditions)}, and {out / 'what-if.png'}")
+    print(f"Wrote tracks ({', '.join(conditions)}) and {out / 'what-if.png'}")
 
 
 @app.command()
@@ -285,7 +285,7 @@ def _show(report: "Report", out: Path) -> None:
         print(
             f"{place:2} {s.model:{width}} {s.score:6.2f} {s.low:5.2f} to {s.high:5.2f} {s.floor:6.2f} {s.p_best:9.0%}"
         )
-    lines = verdict(ranking), report.agreement(), *report.caveats(), *report.notes, *ranking.notes
+    lines = verdict(ranking), report.agreement(), *report.caveats(), *report.all_notes()
     print("", *filter(None, lines), f"Report: {out / 'report.html'}", sep="\n")
 
 

@@ -12,6 +12,7 @@ from robofish.names import MODELS, NEURAL, absolute, find_model, shipped
 from robofish.running import pending, run_slots
 from robofish.study import FILE, Slot, Study, example
 from robofish.training import train_missing
+from sim.fish.contract import check
 from tracking.errors import InputError
 from tracking.storage import refuse_existing, staged
 
@@ -22,7 +23,8 @@ FULL = {"models": list(MODELS), "trials": {"per_probe": 10, "seconds": 90}}
 def demo(out: Path, hidden: str, quick: bool, retrain: bool, seed: int, say: Callable[[str], None]) -> Report:
     """Leaves an ordinary study in `out`, with its report. A hidden model of the user's joins the candidates."""
     plan = yaml.safe_load(example()) | (QUICK if quick else FULL) | {"seed": seed}
-    find_model(hidden)
+    if fault := check(find_model(hidden).model)["runs"] if hidden not in MODELS else None:
+        raise InputError(fault)
     if hidden in MODELS and hidden not in plan["models"]:
         raise InputError(f"this demo compares {' and '.join(plan['models'])}; hide one of them, or leave --quick out")
     hidden = absolute(hidden)

@@ -9,8 +9,9 @@ import numpy as np
 
 from evaluation.metrics import Scoring
 from robofish import __version__
+from robofish.archive import one_kind_of_fish
 from robofish.jobs import progress, run_jobs, seed_for
-from robofish.names import NEURAL, slug, unfitted
+from robofish.names import MODELS, NEURAL, slug, unfitted
 from robofish.simulation import one_tank
 from sim.fish.card import Card, Source, save
 from sim.fish.model import FishModel
@@ -49,6 +50,8 @@ class Fit:
     ) -> Card:
         """A source is a file or a folder, or LABEL=PATH to give its tracks a condition."""
         refuse_existing(out)
+        if str(out) in MODELS:
+            raise InputError(f"--out {out} would be taken for the shipped model of that name; try fits/{out}")
         if self.animarl and self.kind != "animarl":
             raise InputError(
                 f"only animarl takes a {next(iter(self.animarl)).replace('_', ' ')}; leave that option out"
@@ -58,22 +61,25 @@ class Fit:
             raise InputError(f"{self.kind} declares no parameters, so there is nothing to fit")
         tracks = _read(sources, tank)
         tank = one_tank(tracks)
+        one_kind_of_fish(track.origin for track in tracks)
+        named = {kind.lower() for kind in [species, *(track.info.get("species") for track in tracks)] if kind}
+        if len(named) > 1:
+            raise InputError(f"found the species {' and '.join(sorted(named))}; fit one at a time")
         training, held_out = split(tracks, np.random.default_rng(seed_for(self.seed, "split")))
 
         self._settings = {"effort": self.effort, "individuals": self.individuals, "scoring": self.scoring.model_dump()}
         self._figures: dict[str, dict[str, float]] = {}
-        self._notes: list[str] = []
+        self._notes = _caveats(tracks)
         with progress() as bar:
             task = bar.add_task(f"Fitting {self.kind}", total=100)
             best = self._fit(model, training, held_out, lambda share: bar.advance(task, 100 * share))
 
         own_settings, weights = best.stored() if self.kind in NEURAL else ({}, {})  # type: ignore[attr-defined]
-        named = {track.info.get("species") for track in tracks}
         card = Card(
             model=self.kind,
             robofish_version=__version__,
             credit=credit,
-            species=species or (named.pop() if len(named) == 1 else None),
+            species=named.pop() if named else None,
             tank=tank,
             seed=self.seed,
             settings=self._settings | own_settings,
@@ -93,7 +99,13 @@ class Fit:
         seed, effort, share = seed_for(self.seed, "fit"), self.effort, 1.0
         # AnimaRL also takes tracks that do not make a fish with one neighbour. Then there are no rollouts to judge.
         as_fish = self.kind != "animarl" or (len(training[0].agents) == 2 and not self.animarl.get("contact_cm"))
-        corpora = [Corpus.of(tracks, self.scoring) for tracks in (training, held_out)] if as_fish else []
+        # As a fish it acts in its first condition, so that is what it is tuned and judged on.
+        condition = training[0].condition if self.kind == "animarl" else None
+        parts = [[track for track in part if condition in (None, track.condition)] for part in (training, held_out)]
+        as_fish &= all(parts)
+        corpora = [Corpus.of(part, self.scoring) for part in parts] if as_fish else []
+        for corpus in corpora:
+            Yardstick.of(corpus, episode_steps(corpus))  # refuses too little data before the wait
         if self.kind == "animarl":
             from robofish import animarl
 
@@ -103,12 +115,8 @@ class Fit:
                 training, held_out, options, limit, effort, seed, lambda s: advance(s * (1 - share))
             )
             self._settings["recipe"] = trained.recipe.model_dump()
-            model, self._figures, self._notes, effort = (
-                trained.model,
-                trained.figures,
-                trained.notes,
-                effort * ANIMARL_SEARCH,
-            )
+            model, self._figures, effort = trained.model, trained.figures, effort * ANIMARL_SEARCH
+            self._notes += trained.notes
             if not as_fish:
                 return model
 
@@ -138,6 +146,8 @@ def _read(sources: Sequence[str], tank: Tank | None) -> list[Track]:
         label, _, path = ("", "", source) if Path(source).exists() or "=" not in source else source.partition("=")
         for file in track_files([Path(path)]):
             track = read_track(file, tank=tank)
+            if not track.complete:
+                raise InputError(f"{file} is an incomplete trial; leave it out")
             track.condition = label  # only what the user names here is a condition; a trial's own is its probe
             if tracks.setdefault(track.fingerprint(), track).condition != label:
                 raise InputError(f"{file} is given under two conditions")
@@ -147,6 +157,16 @@ def _read(sources: Sequence[str], tank: Tank | None) -> list[Track]:
             "give every source a condition as LABEL=PATH, or none; labels must differ in letters or digits"
         )
     return list(tracks.values())
+
+
+def _caveats(tracks: list[Track]) -> list[str]:
+    notes = []
+    if all(track.indices("robot") for track in tracks):
+        notes.append("Fitted on robot trials alone, in open loop, which favours following too eagerly. Add pairs.")
+    nameless = [t for t in tracks if t.origin == "imported" and not any(agent.animal for agent in t.agents)]
+    if nameless:
+        notes.append(f"{len(nameless)} files name no animal. If some show the same fish, the held-out figures flatter.")
+    return notes
 
 
 def _source(track: Track, part: Literal["training", "held out"]) -> Source:

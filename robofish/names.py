@@ -16,6 +16,7 @@ from sim.control.leader import Leader
 from sim.control.policy import Policy, policy_from_bytes
 from sim.fish.card import CARD, Card, load
 from sim.fish.model import FishModel
+from sim.fish.shoal import check_declarations
 from tracking.errors import InputError, describe
 
 MODELS = {
@@ -60,7 +61,7 @@ def find_class(name: str, folder: Path = Path()) -> type[FishModel]:
     target = (installed | MODELS).get(name, name)
     if not _CLASS.fullmatch(target):
         known = ", ".join([*MODELS, *installed])
-        raise InputError(f"there is no model {name!r}; expected {known}, a folder from `robofish fit`, or module:Class")
+        raise InputError(f"there is no model {name!r}; expected {known} or module:Class, or to use a fit, its folder")
     if target == name:
         sys.path += [str(path) for path in dict.fromkeys([folder.resolve(), Path.cwd()]) if str(path) not in sys.path]
         importlib.invalidate_caches()
@@ -82,11 +83,14 @@ def unfitted(name: str, folder: Path = Path()) -> FishModel:
         raise InputError(f"cannot make the model {name} without arguments: {describe(error)}") from error
     if not hasattr(model, "spreads"):
         raise InputError(f"{name}.__init__ must call super().__init__()")
+    check_declarations(model)
     return model
 
 
 def find_model(name: str, folder: Path = Path(), individuals: bool = True) -> Candidate:
     """Also takes the path of a fitted model, relative to `folder`; and module:Class@PATH for a fitted plug-in."""
+    if name in MODELS and (folder / name / CARD).exists() and (folder / name).resolve() != shipped(name).resolve():
+        raise InputError(f"{name} names both a shipped model and your fit in {folder / name}; rename that folder")
     named = _CLASS.fullmatch(name)
     path = shipped(name) if name in MODELS else folder / (named[2] if named and named[2] else name)
     if (named and not named[2]) or not (named or (path / CARD).exists()):

@@ -10,6 +10,7 @@ from robofish.jobs import run_jobs, seed_for
 from robofish.names import Candidate, find_model, find_policy
 from sim.control.setup import Setup
 from sim.fish.model import FishModel
+from sim.fish.shoal import check_declarations
 from sim.trials import Recording, fresh_conditions, lead, replay, swim_in_pairs
 from tracking.errors import InputError
 from tracking.formats import read_track, track_files, write_track
@@ -31,7 +32,9 @@ def make_env(model: str | FishModel = "zone", *, study: str | Path | None = None
     from sim.env import LeadEnv
 
     setup = Study.open(Path(study)).plan.setup if study else Setup.default(DEFAULT_TANK)
-    return LeadEnv(find_model(model).model if isinstance(model, str) else model, setup)
+    fish = find_model(model).model if isinstance(model, str) else model
+    check_declarations(fish)
+    return LeadEnv(fish, setup)
 
 
 def batches(count: int, ticks_each: float) -> list[range]:

@@ -118,6 +118,14 @@ class Arena(Settings):
             reward[:, self.target] = episodes.length * self.dt_s
         return np.where(left, LEAVING_REWARD, reward)
 
+    def until_contact(self, episodes: Episodes) -> Episodes:
+        """Recorded episodes, ended where a rollout would end."""
+        made = self._events(episodes.position[:, 1:])[0].any(axis=2)
+        length = np.where(made.any(axis=1), made.argmax(axis=1) + 1, episodes.length)
+        rows = np.minimum(np.arange(episodes.position.shape[1]), length[:, None])[..., None]
+        position, velocity = (np.take_along_axis(part, rows, axis=1) for part in (episodes.position, episodes.velocity))
+        return Episodes(position, velocity, episodes.actions, length, episodes.condition)
+
     def play(self, actor: Actor, starts: Episodes) -> Episodes:
         """From the first states of `starts`, in their conditions. Without contact, also for as long as they last."""
         length = np.full(len(starts), self.max_steps) if self.contact else starts.length.copy()

@@ -21,15 +21,17 @@ def order(track: Track) -> list[int]:
 
 
 def cut(tracks: Sequence[Track], conditions: Sequence[str], dt_s: float, max_speed: float, whole: bool) -> Episodes:
-    """The stretches in which every agent was seen: `whole`, or in pieces of `PIECE_STEPS`. No actions yet."""
+    """Where all agents were seen: in pieces of `PIECE_STEPS`, or each track's longest stretch `whole`. No actions."""
     if len({len(track.agents) for track in tracks}) > 1:
         raise InputError("these tracks hold different numbers of agents; AnimaRL needs as many in each")
     paths, labels, longest = [], [], MAX_STEPS if whole else PIECE_STEPS
     for track in tracks:
         motion = resample(track, max_speed, dt_s)
         edges = np.flatnonzero(np.diff(np.r_[False, motion.valid.all(axis=0), False]))
-        for first, end in edges.reshape(-1, 2):
-            for start in range(first, end - MIN_STEPS - 1, longest):  # the first sample only gives a velocity
+        stretches = edges.reshape(-1, 2).tolist()
+        for first, end in sorted(stretches, key=lambda edge: edge[0] - edge[1])[:1] if whole else stretches:
+            # The first sample only gives a velocity.
+            for start in range(first, end - MIN_STEPS - 1, end if whole else longest):
                 paths.append(motion.position[order(track), start : min(start + longest + 2, end)].T)
                 labels.append(conditions.index(track.condition) if len(conditions) > 1 else 0)
     if not paths:

@@ -25,17 +25,22 @@ class Locomotion(NamedTuple):
 
 
 def estimate(before: np.ndarray, after: np.ndarray, dt_s: float) -> Locomotion:
-    """From one animal's velocities before and after each step. A start from rest shows u, and the top speed u dt / d.
+    """From one animal's velocities before and after each step. A start from rest shows u, and the top speed shows d.
+
+    The top speed u dt / d is only ever approached, so the speed that is still being gained there is allowed for.
 
     With under `MIN_STARTS` starts, u dt is taken as the 90th percentile of the change in velocity instead.
     """
     speed, next_speed = np.abs(before), np.abs(after)
-    top = float(np.median(next_speed[next_speed >= np.quantile(next_speed, 0.99)]))
+    fastest = speed + next_speed >= np.quantile(speed + next_speed, 0.99)
+    top, gain = float(np.median(speed[fastest])), float(np.median((next_speed - speed)[fastest]))
     starts = (speed < REST * top) & (next_speed > REST * top)
     kick = np.median(next_speed[starts]) if starts.sum() >= MIN_STARTS else np.quantile(np.abs(after - before), 0.9)
     if not kick > 1e-9:
         raise InputError("an animal never changes its velocity, so its damping and thrust cannot be estimated")
-    return Locomotion(min(float(kick) / top, 1.0), float(kick) / dt_s, int(starts.sum()))
+    return Locomotion(
+        float(min(max(kick - gain, kick / 2) / max(top, kick), 1.0)), float(kick) / dt_s, int(starts.sum())
+    )
 
 
 class Bodies(NamedTuple):

@@ -54,6 +54,8 @@ class Trainer:
             raise InputError("dqcil needs recordings of two or more conditions; name them as LABEL=PATH")
         if (recipe.method == "dqn" or recipe.task_weight) and not arena.contact:
             raise InputError("dqn and --task-weight need a task reward; say what counts as success with --contact-cm")
+        if recipe.method == "bc" and not recipe.offline_updates:
+            raise InputError("bc learns offline only; leave --no-offline out")
         torch.set_num_threads(1)  # no slower at these sizes, and the result does not depend on the machine's cores
         self._arena, self._training, self._validation, self._recipe = arena, training, validation, recipe
         self._rng = np.random.default_rng(seed)

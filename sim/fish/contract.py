@@ -118,6 +118,14 @@ def _resets_some(model: FishModel) -> str | None:
     return None
 
 
+def _parameters_act(model: FishModel) -> str | None:
+    other = copy.deepcopy(model)
+    other.values = {name: float(p.at((p.place(model.values[name]) + 0.3) % 1)) for name, p in model.parameters.items()}
+    if model.parameters and np.array_equal(_swim(model)[0], _swim(other)[0]):
+        return "other parameter values change nothing, so `fit` cannot work; read self.traits in step, not in __init__"
+    return None
+
+
 _RULES: dict[str, Callable[[FishModel], str | None]] = {
     "no NaN at a wall or on a neighbour": _finite,
     "stays in the tank": _stays_inside,
@@ -125,4 +133,5 @@ _RULES: dict[str, Callable[[FishModel], str | None]] = {
     "same seed, same fish": _seeded,
     "tanks are independent": _independent,
     "resets only some tanks": _resets_some,
+    "parameters take effect": _parameters_act,
 }

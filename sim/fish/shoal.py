@@ -2,6 +2,7 @@
 
 import copy
 import math
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,25 @@ WALL_CM = 0.3  # half a fish's width
 MIN_DT_S, MAX_DT_S, MAX_HISTORY = 0.005, 2.0, 500
 
 
+def check_declarations(model: FishModel) -> None:
+    timed = isinstance(model.dt_s, Real) and MIN_DT_S <= model.dt_s <= MAX_DT_S
+    if not (timed and isinstance(model.history, Integral) and 1 <= model.history <= MAX_HISTORY):
+        raise InputError(
+            f"{type(model).__name__} has dt_s = {model.dt_s!r} and history = {model.history!r}; "
+            f"expected {MIN_DT_S} to {MAX_DT_S} s, and a whole number of poses from 1 to {MAX_HISTORY}"
+        )
+    try:
+        copy.deepcopy(model)
+    except Exception as error:
+        raise InputError(f"{type(model).__name__} must be copyable, so it cannot hold open files ({error})") from None
+
+
 class Shoal:
     """n fish with one neighbour each. Of the first `paired`, fish 2k and 2k + 1 are each other's neighbour."""
 
     def __init__(
         self, model: FishModel, tank: Tank, n: int, rng: np.random.Generator, paired: int = 0, tick_s: float = TICK_S
     ) -> None:
-        if not (MIN_DT_S <= model.dt_s <= MAX_DT_S and 1 <= model.history <= MAX_HISTORY):
-            raise InputError(
-                f"{type(model).__name__} has dt_s = {model.dt_s} and history = {model.history}; "
-                f"expected {MIN_DT_S} to {MAX_DT_S} s, and 1 to {MAX_HISTORY} poses"
-            )
         self.model = copy.deepcopy(model)
         self._call("allocate", n)
         self._rng, self._partner, self._tick_s = rng, np.arange(paired) ^ 1, tick_s
@@ -70,14 +79,16 @@ class Shoal:
         self._neighbours = neighbours.copy()
 
     def _step(self) -> np.ndarray:
-        poses = np.asarray(self._call("step", self._view, self._rng))
-        if poses.shape != self.poses.shape or poses.dtype.kind not in "fi":
+        poses = self._call("step", self._view, self._rng)
+        if not isinstance(poses, np.ndarray):
+            found = f"a {type(poses).__name__}"
+        elif poses.shape != self.poses.shape or poses.dtype.kind not in "fi":
             found = f"shape {poses.shape} of {poses.dtype}"
         elif not math.isfinite(poses.sum()):
             found = "NaN or infinity"
         else:
             return self._view.tank.clamp(poses, WALL_CM)
-        raise InputError(f"{type(self.model).__name__}.step gave {found}; expected finite {self.poses.shape} poses")
+        raise InputError(f"{type(self.model).__name__}.step gave {found}; expected a finite array {self.poses.shape}")
 
     def _call(self, method: str, *args: Any) -> Any:
         try:

@@ -28,7 +28,7 @@ class Zone(FishModel):
     def step(self, view: View, rng: np.random.Generator) -> np.ndarray:
         noise = rng.standard_normal(len(view.fish))
         wall = view.tank.wall(view.fish[:, -1])
-        return _step(view.fish, view.neighbours, *wall, noise, self.dt_s, *self.traits.values())
+        return _step(view.fish, view.neighbours, *wall, noise, self.dt_s, *map(self.traits.get, Zone.parameters))
 
 
 @njit(cache=True)

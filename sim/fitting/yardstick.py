@@ -10,6 +10,7 @@ from scipy.ndimage import uniform_filter1d
 from evaluation.metrics import Scoring, histogram, steps
 from sim.fitting.corpus import Corpus
 from sim.fitting.rehearsal import FREE, STEP_S, pieces, takes_by_arena
+from tracking.errors import InputError
 from tracking.tank import Tank
 
 NODES = 256
@@ -64,7 +65,12 @@ class Yardstick:
     @classmethod
     def of(cls, corpus: Corpus, steps: int) -> Self:
         episodes = {arena: pieces(corpus, bounds, steps) for arena, bounds in takes_by_arena(corpus).items()}
-        return cls(corpus.tank, corpus.scoring, episodes)
+        yardstick = cls(corpus.tank, corpus.scoring, episodes)
+        if {term.arena for term in yardstick.targets if term.band is not None} != episodes.keys():
+            raise InputError(
+                "the recordings are too short: those fitted on, and those held out, each need a few minutes"
+            )
+        return yardstick
 
     def statistics(self, position: np.ndarray) -> dict[str, np.ndarray]:
         """From complex positions (2, fish, steps + 1): the ranking's per-step metrics, and some that show the rules."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from robofish import write_track
 from robofish.names import MODELS, NEURAL, find_model, shipped
 from robofish.study import Study, create
 from tracking.errors import InputError
@@ -34,6 +35,15 @@ def test_a_plug_in_and_its_fit_rank_as_two_candidates_with_a_warning(followed):
     assert {row["model"] for row in result["ranking"][:2]} == {"mine:Shy", "mine:Shy@shy-fit"}
     assert "offline" in result["caveats"][1]
     assert "mine:Shy@shy-fit: fitted on 6 of the 6" in (followed / "report/report.html").read_text("utf-8")
+
+
+def test_a_fit_cannot_be_mistaken_for_a_shipped_model_or_rest_on_seconds(robofish, followed, circling, tmp_path):
+    robofish(followed, "fit", "zone", "pairs", "--out", "zone", fails="try fits/zone")
+    shutil.copytree(followed / "shy-fit", tmp_path / "zone")
+    robofish(tmp_path, "check-model", "zone", fails="rename that folder")
+    for speed in (5, 6):
+        write_track(circling(speed, seconds=15), tmp_path / f"short/{speed}.hdf5")
+    robofish(tmp_path, "fit", "follow", "short", "--out", "x", fails="too short")
 
 
 def test_a_card_cannot_cause_an_import(robofish, followed):

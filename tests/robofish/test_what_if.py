@@ -20,6 +20,8 @@ def chases(tmp_path_factory):
         z = np.vstack([episodes.path(i)[:1] + 1e-6, episodes.path(i)])
         agents = [(name, "fish") for name in ("male 1", "male 2", "female")]
         track = Track(np.arange(len(z)) / 10, np.stack([z.real, z.imag, 0 * z.real], 2), agents, Tank.parse("circle:3"))
+        if i % 3 == 2:  # another order in the file
+            track = Track(track.time_s, track.poses[:, ::-1], agents[::-1], track.tank)
         write_track(track, folder / "ab"[episodes.condition[i]] / f"{i}.hdf5")
     return folder
 
@@ -38,7 +40,9 @@ def test_three_animals_are_fitted_and_asked_about_the_other_condition(robofish, 
         for condition, found in speeds.items():
             track = read_track(chases / f"answer/{path.stem}-if-{condition}.hdf5")
             assert (track.origin, track.condition) == ("simulated", condition)
-            assert track.poses[0, :, :2] == pytest.approx(read_track(path).poses[1, :, :2])
+            real = read_track(path)
+            same = [real.agents.index(agent) for agent in track.agents]
+            assert track.poses[0, :, :2] == pytest.approx(real.poses[1, same, :2])
             found.append(np.hypot(*np.diff(track.poses[:, 1, :2], axis=0).T).mean())
     assert np.mean(speeds["waiting"]) < 0.75 * np.mean(speeds["eager"])
     robofish(chases, "simulate", "--model", "fit", "--pair", "--out", "x", fails="fitted on 3 animals")
@@ -55,6 +59,8 @@ def test_one_animal_at_two_frames_a_second_without_starts_from_rest(robofish, tm
     )
     assert "moth starts from rest only 0 times" in output
     assert card(tmp_path / "fit")["settings"]["arena"]["source"] == [10, 0]
-    robofish(tmp_path, "what-if", "fit", "in", "--out", "x", fails="knows no two conditions")
+    robofish(tmp_path, "what-if", "fit", "in", "--seconds", 10, "--out", "again")
+    assert read_track(tmp_path / "again/0-if-as-fitted.hdf5").time_s[-1] == 10
+    robofish(tmp_path, "what-if", "zone", "in", "--out", "x", fails="not an AnimaRL model")
     robofish(tmp_path, "fit", "animarl", "in", "--method", "dqn", "--out", "x", fails="--contact-cm")
     robofish(tmp_path, "fit", "zone", "in", "--step", "1", "--out", "x", fails="only animarl")

@@ -80,6 +80,14 @@ def test_rewards_of_the_chase(position, condition, returns):
     assert CHASE.returns(episode)[0] == pytest.approx(returns)
 
 
+def test_a_recording_ends_at_its_first_contact(shown):
+    sooner = CHASE.changed(contact=0.3).until_contact(shown)
+    assert (sooner.length <= shown.length).all() and sooner.length.mean() < shown.length.mean()
+    distance = np.abs(sooner.position[..., :2] - sooner.position[..., 2:]).min(axis=2)
+    assert (distance[:, 1:-1][sooner.running[:, 1:]] >= 0.3).all()
+    assert (CHASE.until_contact(shown).position == shown.position).all()
+
+
 def test_chasers_refer_to_the_evader_and_it_to_the_nearer_chaser():
     position = np.array([0.5, 0.6 + 0j, 0.6 + 0.4j])
     assert CHASE.bearing(position)[1:] == pytest.approx([1j, -1j])

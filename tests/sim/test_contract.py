@@ -11,7 +11,7 @@ from tracking.tank import Tank
 @pytest.mark.parametrize("name", MODELS)
 def test_shipped_models_keep_the_contract(name):
     results = check(find_model(name).model)
-    assert len(results) == 7
+    assert len(results) == 8
     assert not any(results.values()), results
 
 
@@ -37,6 +37,8 @@ class Dividing(Follow):
 
 
 class Bolting(Follow):
+    parameters = {}
+
     def step(self, view, rng):
         return view.fish[:, -1] + [0.4, 0, 0]
 
@@ -56,6 +58,19 @@ class Forgetting(Follow):
         return super().step(view, rng) + 0.001 * self.age[:, None] * [0, 0, 1]
 
 
+class Deaf(Follow):
+    def allocate(self, n):
+        self.traits = {"speed_cm_s": 10, "gap_cm": 3}
+
+    def draw(self, tanks, rng):
+        pass
+
+
+class Paired(Follow):
+    def step(self, view, rng):
+        return view.fish[:, -1, :2], view.fish[:, -1, 2]
+
+
 class Raising(Follow):
     def step(self, view, rng):
         return view.speed
@@ -71,6 +86,8 @@ class Raising(Follow):
         (Bolting, "stays in the tank", "leave the tank"),
         (Scribbling, "leaves its view unchanged", "copy"),
         (Forgetting, "resets only some tanks", "only the rows"),
+        (Deaf, "parameters take effect", "self.traits"),
+        (Paired, "runs", "a tuple"),
         (Raising, "runs", "test_contract.py, line"),
     ],
 )
