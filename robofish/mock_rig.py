@@ -11,7 +11,7 @@ import loky.backend
 from hardware.bridge import Bridge, Poses
 from hardware.gantry import Gantry
 from hardware.mock.cables import MockCamera, MockControls
-from hardware.mock.picture import overhead_calibration
+from hardware.mock.optics import true_calibration
 from hardware.mock.world import Filming, centre_mm, serve
 from hardware.rig import Rig
 from hardware.watcher import watch
@@ -29,8 +29,8 @@ def mock_rig(setup: Setup, fish: FishModel, filming: Filming, realtime: bool) ->
     """A homed rig with an empty tank."""
     if setup.robot.drive != "gantry":
         raise InputError("only a gantry can run trials; a differential drive can be trained and simulated")
-    calibration = overhead_calibration(setup.tank, filming.pixels)
-    body_px = filming.body_cm / calibration.homography[0, 0]
+    calibration = true_calibration(setup.tank, filming.pixels)
+    body_px = filming.body_cm * calibration.px_per_cm
     if not MIN_BODY_PX <= body_px <= filming.pixels / 8:
         raise InputError(
             f"the mock fish would be {body_px:.0f} pixels long; expected {MIN_BODY_PX} to {filming.pixels // 8}. "

@@ -9,7 +9,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from hardware.journal import Journal, read_journal
-from hardware.mock.picture import overhead_calibration
+from hardware.mock.optics import true_calibration
 from robofish.jobs import seed_for
 from robofish.mock_rig import mock_rig
 from robofish.names import digest
@@ -81,7 +81,7 @@ def run_slots(
                 goal_seed=goal_seed,
                 study_sha256=sha256(study.folder / FILE),
                 policy_sha256=digest(policy.to_bytes()),
-                calibration=overhead_calibration(setup.tank, mock.pixels).describe(),
+                calibration=true_calibration(setup.tank, mock.pixels).describe(),
                 mock={"fish": hidden.describe(), "realtime": realtime},
             )
             try:

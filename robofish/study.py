@@ -1,19 +1,18 @@
 """A study: a folder with `study.yaml`, its policies and its trials."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-import yaml
 from pydantic import Field
 
 from evaluation.metrics import Scoring
 from hardware.mock.world import Filming
 from robofish.jobs import seed_for
 from robofish.names import SCRIPTED, Candidate, find_model, find_models, find_policy, slug
+from robofish.yaml_file import read_yaml
 from sim.control.policy import Policy
 from sim.control.setup import Setup
 from tracking.errors import InputError
@@ -21,7 +20,6 @@ from tracking.settings import Settings
 from tracking.storage import staged
 
 FILE = "study.yaml"
-MAX_BYTES = 100_000
 MAX_TRIAL_S = 7200
 
 
@@ -76,15 +74,7 @@ class Study:
         path = folder / FILE
         if not path.is_file():
             raise InputError(f"{folder} has no {FILE}; make a study with `robofish init`")
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes")
-        try:
-            values = yaml.load(path.read_bytes(), _StrictLoader)
-        except (yaml.YAMLError, RecursionError, ValueError) as error:
-            raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-        if not isinstance(values, dict):
-            raise InputError(f"{path} holds no settings; `robofish init` writes an example")
-        return cls(folder, Plan.parse(values, str(path)))
+        return cls(folder, Plan.parse(read_yaml(path), str(path)))
 
     def candidates(self) -> list[Candidate]:
         return find_models(self.plan.models, self.folder, self.plan.individuals)
@@ -137,19 +127,3 @@ def example() -> str:
 def create(folder: Path) -> None:
     with staged(folder / FILE) as draft:
         draft.write_text(example(), encoding="utf-8")
-
-
-class _StrictLoader(yaml.SafeLoader):
-    """PyYAML would let a repeated key silently replace the first, and expands aliases without limit."""
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
-            raise yaml.YAMLError("aliases (*name) are not supported; write the value out")
-        return super().compose_node(parent, index)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        keys = [key.value for key, _ in node.value]
-        for i, (key, _) in enumerate(node.value):
-            if key.value in keys[:i]:
-                raise yaml.YAMLError(f"line {key.start_mark.line + 1} sets {key.value} a second time")
-        return super().construct_mapping(node, deep)

@@ -8,16 +8,8 @@ import numpy as np
 from tracking.calibration import Calibration
 from tracking.tank import Tank
 
-_BORDER = 1.08
 _NOISE_FRAMES = 16
 _NOISE = 2.0  # grey levels
-
-
-def overhead_calibration(tank: Tank, pixels: int) -> Calibration:
-    """Of a square camera that looks straight down on the whole tank."""
-    scale = max(tank.size_cm) * _BORDER / pixels
-    middle = (pixels - 1) / 2 * scale
-    return Calibration((pixels, pixels), np.array([[scale, 0, -middle], [0, -scale, middle], [0, 0, 1]]))
 
 
 class Painter:
@@ -25,7 +17,7 @@ class Painter:
 
     def __init__(self, tank: Tank, calibration: Calibration, body_cm: float, rng: np.random.Generator) -> None:
         self._calibration, self._rng = calibration, rng
-        body_px = body_cm / calibration.homography[0, 0]
+        body_px = body_cm * calibration.px_per_cm
         water = np.where(calibration.area(tank.outline, math.ceil(body_px)), 200, 120)
         self._empty = [(water + rng.normal(0, _NOISE, water.shape)).astype(np.uint8) for _ in range(_NOISE_FRAMES)]
         self._reach = math.ceil(0.7 * body_px) + 1

@@ -19,7 +19,8 @@ from pydantic import Field, PositiveFloat
 
 from hardware.gantry import MM_PER_UNIT
 from hardware.mock.grbl import Grbl
-from hardware.mock.picture import Painter, overhead_calibration
+from hardware.mock.optics import true_calibration
+from hardware.mock.picture import Painter
 from sim.control.setup import Setup
 from sim.fish.model import FishModel
 from sim.fish.shoal import Shoal
@@ -56,9 +57,7 @@ class World:
         self._origin_mm = np.array([*centre_mm(setup), 0.0])
         self.firmware = Grbl((-2 * self._origin_mm[0], -2 * self._origin_mm[1]))
         self._rng = np.random.default_rng(0)
-        self._painter = Painter(
-            setup.tank, overhead_calibration(setup.tank, filming.pixels), filming.body_cm, self._rng
-        )
+        self._painter = Painter(setup.tank, true_calibration(setup.tank, filming.pixels), filming.body_cm, self._rng)
         self._shoal: Shoal | None = None
         self._before = self.poses = np.zeros((1, 3))  # the lure, then the fish if there is one
         self.put_fish([0.0, 0.0, 0.0], 0)  # loads the model's kernels before the clock runs

@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 
-from hardware.mock.picture import Painter, overhead_calibration
+from hardware.mock.optics import true_calibration
+from hardware.mock.picture import Painter
 from tracking.errors import InputError
 from tracking.tank import Tank
 from tracking.track import Status
 from tracking.tracker import Tracker
 
 TANK = Tank.parse("60x60")
-CALIBRATION = overhead_calibration(TANK, 320)
+CALIBRATION = true_calibration(TANK, 320)
 
 
 def follow(scenes, rng):

@@ -1,0 +1,27 @@
+"""The mock camera's lens, and where it hangs."""
+
+import math
+
+import cv2
+import numpy as np
+
+from tracking.calibration import Calibration, Lens
+from tracking.tank import Tank
+
+_HEIGHT = 1.5  # above the fish, in widths of the tank
+_BORDER = 1.1
+
+
+def true_calibration(tank: Tank, pixels: int, tilt_deg: float = 0.0, distortion: float = 0.0) -> Calibration:
+    """Of a square camera that sees the whole tank. `distortion` is the lens's k1: negative for a barrel."""
+    size, tilt = max(tank.size_cm), math.radians(tilt_deg)
+    focal, middle = pixels * _HEIGHT / (_BORDER + 1.2 * abs(math.sin(tilt))), (pixels - 1) / 2
+    off = pixels * distortion / 20  # no real lens is centred on its sensor
+    lens = Lens(focal, focal, middle + off, middle - off / 2, distortion, distortion**2 / 2)
+    turn = cv2.Rodrigues(np.array([0.8, 0.5, 0.33]) * tilt)[0]
+    view = np.column_stack([turn[:, 0], -turn[:, 1], [0, 0, _HEIGHT * size]])
+    return Calibration((pixels, pixels), np.linalg.inv(matrix(lens) @ view), lens if distortion else None)
+
+
+def matrix(lens: Lens) -> np.ndarray:
+    return np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])

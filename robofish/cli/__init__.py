@@ -1,0 +1,46 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from robofish import __version__
+from robofish.cli import files, models, ranking, study
+from tracking.errors import InputError, RigError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    ranking.demo,
+    files.convert,
+    models.fit,
+    models.check_model,
+    models.simulate,
+    models.what_if,
+    study.init,
+    study.train,
+    study.run,
+    ranking.rank,
+):
+    app.command()(command)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"robofish {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def robofish(
+    version: Annotated[bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")] = False,
+) -> None:
+    """Rank models of fish behaviour by how well they predict fish that meet a robot."""
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, RigError, OSError) as error:
+        sys.exit(f"robofish: {error}")

@@ -1,0 +1,102 @@
+"""Commands that fit, check and simulate fish models."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from robofish.cli.options import Individuals, Seconds, Seed, Species, TankName, Window, finite, tank_named, window_s
+from tracking.errors import InputError
+
+
+def fit(
+    model: Annotated[str, Argument(metavar="MODEL", help="follow, zone, force, cnn, animarl, or a plug-in.")],
+    tracks: Annotated[list[str], Argument(metavar="TRACKS...", help="Files or folders; for animarl, also LABEL=PATH.")],
+    out: Annotated[Path, Option(metavar="PATH", help="A new folder. Its path then names the fitted model.")],
+    species: Species = None,
+    credit: Annotated[str | None, Option(help="Who made the recordings; goes into the card.")] = None,
+    individuals: Individuals = True,
+    effort: Annotated[float, Option(min=0.01, max=100, callback=finite, help="Multiplies the time spent.")] = 1.0,
+    max_speed: Annotated[float, Option(help="In cm/s; anything faster is a tracking error.")] = 60.0,
+    tank: TankName = None,
+    seed: Seed = 0,
+    method: Annotated[str | None, Option(help="animarl: dqdil, dqcil (with conditions), dqaas, dqn or bc.")] = None,
+    step: Annotated[float | None, Option(min=0.01, max=2, help="animarl: its time step in seconds (0.2).")] = None,
+    no_offline: Annotated[bool, Option("--no-offline", help="animarl: skip the offline phase.")] = False,
+    target: Annotated[str | None, Option(help="animarl: the agent that the others chase, or a point x,y.")] = None,
+    contact_cm: Annotated[float | None, Option(min=0, help="animarl: this near the target is success.")] = None,
+    task_weight: Annotated[float | None, Option(min=0, help="animarl: weight of the reward for success (0).")] = None,
+) -> None:
+    """Fit a fish model to pairs, robot trials or both, and write its card."""
+    from evaluation.metrics import Scoring
+    from robofish.fitting import Fit
+
+    options = {"method": method, "step_s": step, "offline": False if no_offline else None, "target": target}
+    options |= {"contact_cm": contact_cm, "task_weight": task_weight}
+    given = {name: value for name, value in options.items() if value is not None}
+    scoring = Scoring.parse({"max_speed_cm_s": max_speed}, "--max-speed")
+    card = Fit(model, scoring, individuals, effort, seed, given).run(tracks, out, tank_named(tank), species, credit)
+    for name, value in card.parameters.items():
+        print(f"{name} = {value:.3g}" + (f", spread {card.spreads[name]:.2f}" if card.spreads.get(name) else ""))
+    for what, figures in card.figures.items():
+        print(f"{what}: " + ", ".join(f"{name}: {figure:.3g}" for name, figure in figures.items()))
+    print(*card.notes, f"Wrote {out}. Name it as {f'{model}@' if ':' in model else ''}{out}", sep="\n")
+
+
+def check_model(model: Annotated[str, Argument(metavar="MODEL", help="Such as mine:Shy.")]) -> None:
+    """Check that a fish model keeps the contract."""
+    from robofish.names import find_model
+    from sim.fish.contract import check
+
+    results = check(find_model(model).model)
+    for rule, fault in results.items():
+        print(f"FAIL  {rule}: {fault}" if fault else f"ok    {rule}")
+    if broken := [rule for rule, fault in results.items() if fault]:
+        raise InputError(f"{model} breaks the contract: {'; '.join(broken)}")
+
+
+def simulate(
+    model: Annotated[str, Option(help="The fish model.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder, for one .hdf5 per trial.")],
+    recorded: Annotated[list[Path] | None, Argument(metavar="[TRIAL]...", help="What to --replay.")] = None,
+    policy: Annotated[str | None, Option(help="Lead the fish: a policy file, or 'scripted'.")] = None,
+    pair: Annotated[bool, Option("--pair", help="Two model fish and no robot.")] = False,
+    replay: Annotated[bool, Option("--replay", help="Replay the robot's path in each TRIAL (file or folder).")] = False,
+    window: Window = None,
+    trials: Annotated[int | None, Option(min=1, max=100_000, help="How many (18), or how many per replay (1).")] = None,
+    seconds: Seconds = None,
+    tank: TankName = None,
+    individuals: Individuals = True,
+    seed: Seed = 0,
+) -> None:
+    """Simulate a model fish: under a policy, in a pair, or behind a recorded robot. Trials last 600 s by default."""
+    from robofish import simulation
+    from robofish.names import find_model
+
+    if [policy is not None, pair, replay].count(True) != 1 or replay != bool(recorded):
+        raise InputError("give exactly one of --policy P, --pair and --replay TRIAL...")
+    if (seconds if replay else window) is not None:
+        raise InputError("a replay lasts as long as its trial and takes --window; the others take --seconds")
+    candidate, area = find_model(model, individuals=individuals), tank_named(tank)
+    if recorded:
+        n = simulation.simulate_replays(candidate, recorded, area, trials or 1, window_s(window), seed, out)
+    elif policy is not None:
+        n = simulation.simulate_policy(candidate, policy, area, trials or 18, seconds or 600, seed, out)
+    else:
+        n = simulation.simulate_pairs(candidate, area, trials or 18, seconds or 600, seed, out)
+    print(f"Wrote {n} simulated {'trial' if n == 1 else 'trials'} to {out}")
+
+
+def what_if(
+    model: Annotated[str, Argument(metavar="MODEL", help="From `robofish fit animarl A=PATH B=PATH`.")],
+    tracks: Annotated[list[Path], Argument(metavar="TRACKS...", help="The animals start as they do in these.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder, for the tracks and a plot.")],
+    seconds: Seconds = None,
+    tank: TankName = None,
+    seed: Seed = 0,
+) -> None:
+    """What would the same animals do, from the same start, in each of the model's conditions?"""
+    from robofish import animarl
+
+    conditions = animarl.what_if(model, tracks, tank_named(tank), seconds, seed, out)
+    print(f"Wrote tracks ({', '.join(conditions)}) and {out / 'what-if.png'}")

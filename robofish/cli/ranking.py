@@ -1,0 +1,63 @@
+"""Commands that end in a ranking."""
+
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from robofish.cli.options import Individuals, Seed, Species, TankName, Window, tank_named, window_s
+
+if TYPE_CHECKING:
+    from evaluation.report import Report
+
+
+def demo(
+    quick: Annotated[bool, Option("--quick", help="Only follow and zone, with fewer trials.")] = False,
+    retrain: Annotated[bool, Option("--retrain", help="Train the neural models' policies too.")] = False,
+    hidden: Annotated[str, Option(metavar="MODEL", help="The model that plays the fish.")] = "zone",
+    out: Annotated[Path | None, Option(metavar="DIR", help="A new folder (demo-output).")] = None,
+    seed: Seed = 1,
+) -> None:
+    """The whole loop on the mock rig, with a hidden model as the fish."""
+    from robofish import demo
+
+    free = (Path("demo-output" if i == 1 else f"demo-output-{i}") for i in count(1))
+    out = out or next(path for path in free if not path.exists())
+    show_ranking(demo.demo(out, hidden, quick, retrain, seed, print), out / "report")
+    print(f"The hidden model was {hidden}.")
+
+
+def rank(
+    trials: Annotated[list[Path], Argument(metavar="TRIALS...|DIR", help="Track files, folders of them, or a study.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the report.")],
+    models: Annotated[str | None, Option(help="Separated by commas; else the study's, or all built-in ones.")] = None,
+    simulations: Annotated[int, Option(min=1, max=2000, help="Simulated trials per model and probe.")] = 200,
+    window: Window = None,
+    tank: TankName = None,
+    species: Species = None,
+    individuals: Individuals = True,
+    seed: Seed = 0,
+) -> None:
+    """Rank models by their gap to the trials: report.html, ranking.json, gaps.csv and trials.csv."""
+    from robofish import comparison
+
+    names = None if models is None else [name.strip() for name in models.split(",")]
+    report = comparison.rank(
+        trials, out, names, tank_named(tank), species, individuals, simulations, window_s(window), seed
+    )
+    show_ranking(report, out)
+
+
+def show_ranking(report: "Report", out: Path) -> None:
+    from evaluation.report import verdict
+
+    ranking = report.ranking
+    width = max(5, *(len(standing.model) for standing in ranking.standings))
+    print(f"\n   {'model':{width}}    gap  95 % interval  floor  first in")
+    for place, s in enumerate(ranking.standings, 1):
+        print(
+            f"{place:2} {s.model:{width}} {s.score:6.2f} {s.low:5.2f} to {s.high:5.2f} {s.floor:6.2f} {s.p_best:9.0%}"
+        )
+    lines = verdict(ranking), report.agreement(), *report.caveats(), *report.all_notes()
+    print("", *filter(None, lines), f"Report: {out / 'report.html'}", sep="\n")
