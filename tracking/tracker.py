@@ -47,6 +47,7 @@ class Tracker:
         self._detector = Detector(first_frame, body_px, area)
         self._animals = [_Animal() for _ in range(animals)]
         self._body_px = body_px
+        self.intruded, self.touching = False, np.zeros(animals, bool)
 
     def update(self, frame: np.ndarray, time_s: float, lure_px: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
         """Poses (animals, 3), NaN where missing, and the `Status` of each."""
