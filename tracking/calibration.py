@@ -1,15 +1,21 @@
 """Between a camera's pixels and the tank's centimetres."""
 
-from dataclasses import dataclass
+import os
 from functools import cached_property
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
 
 import cv2
 import numpy as np
 from numba import njit
+from pydantic import PositiveInt, model_validator
 
 from tracking.errors import InputError
+from tracking.settings import Settings
+from tracking.storage import read_json
 
+FORMAT = 1
+_Row = tuple[float, float, float]
 _EDGE_POINTS = 32  # a lens bends straight walls
 
 
@@ -25,6 +31,10 @@ class Lens(NamedTuple):
     p1: float = 0.0
     p2: float = 0.0
 
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
     def straighten(self, xy_px: np.ndarray) -> np.ndarray:
         """Where a lens without distortion would show these points."""
         return _bend(np.ascontiguousarray(xy_px, float), np.array(self, float), True)
@@ -33,13 +43,26 @@ class Lens(NamedTuple):
         return _bend(np.ascontiguousarray(xy_px, float), np.array(self, float), False)
 
 
-@dataclass(frozen=True, eq=False)
-class Calibration:
+class Calibration(Settings):
     """Holds for one camera at one resolution, and for the depth at which the fish swim."""
 
-    resolution: tuple[int, int]  # width, height
-    homography: np.ndarray  # (3, 3), from straightened image coordinates to cm
+    format: Literal[1] = 1
+    resolution: tuple[PositiveInt, PositiveInt]  # width, height
+    homography: tuple[_Row, _Row, _Row]  # from straightened image coordinates to cm
     lens: Lens | None = None
+    machine: tuple[_Row, _Row] | None = None  # from a gantry's x and y in mm, and 1, to cm
+    errors_mm: dict[str, float] = {}  # on held-out points, by step
+    provenance: dict[str, Any] = {}
+
+    @classmethod
+    def load(cls, path: str | os.PathLike) -> Self:
+        return cls.parse(read_json(Path(path), FORMAT), str(path))
+
+    @model_validator(mode="after")
+    def _invertible(self) -> Self:
+        if np.linalg.cond(self.homography) > 1e14 or (self.machine and np.linalg.cond(self.machine) > 1e14):
+            raise ValueError("it maps the plane onto a line; calibrate again")
+        return self
 
     def check(self, frame: np.ndarray) -> None:
         if frame.shape[1::-1] != self.resolution:
@@ -47,10 +70,10 @@ class Calibration:
             raise InputError(f"the picture has {found} pixels, but the calibration is for {made}; calibrate again")
 
     def to_cm(self, xy_px: np.ndarray) -> np.ndarray:
-        return project(self.homography, self.lens.straighten(xy_px) if self.lens else xy_px)
+        return project(self._matrices[0], self.lens.straighten(xy_px) if self.lens else xy_px)
 
     def to_image(self, xy_cm: np.ndarray) -> np.ndarray:
-        straight = project(self._inverse, xy_cm)
+        straight = project(self._matrices[1], xy_cm)
         return self.lens.distort(straight) if self.lens else straight
 
     def to_tank(self, poses_px: np.ndarray) -> np.ndarray:
@@ -66,8 +89,8 @@ class Calibration:
         return float(np.sqrt(abs(np.linalg.det(np.array(steps) - centre))))
 
     @cached_property
-    def _inverse(self) -> np.ndarray:
-        return np.linalg.inv(self.homography)
+    def _matrices(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.homography), np.linalg.inv(self.homography)
 
     def trace(self, outline_cm: np.ndarray) -> np.ndarray:
         """A closed outline as it appears in the picture."""
@@ -83,7 +106,7 @@ class Calibration:
         return mask
 
     def describe(self) -> dict[str, Any]:
-        return {"format": 1, "resolution": self.resolution, "homography": self.homography.tolist(), "lens": self.lens}
+        return self.model_dump(mode="json")
 
 
 def project(homography: np.ndarray, xy: np.ndarray) -> np.ndarray:

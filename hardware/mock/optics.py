@@ -20,8 +20,5 @@ def true_calibration(tank: Tank, pixels: int, tilt_deg: float = 0.0, distortion:
     lens = Lens(focal, focal, middle + off, middle - off / 2, distortion, distortion**2 / 2)
     turn = cv2.Rodrigues(np.array([0.8, 0.5, 0.33]) * tilt)[0]
     view = np.column_stack([turn[:, 0], -turn[:, 1], [0, 0, _HEIGHT * size]])
-    return Calibration((pixels, pixels), np.linalg.inv(matrix(lens) @ view), lens if distortion else None)
-
-
-def matrix(lens: Lens) -> np.ndarray:
-    return np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
+    homography = np.linalg.inv(lens.matrix @ view).tolist()
+    return Calibration(resolution=(pixels, pixels), homography=homography, lens=lens if distortion else None)
