@@ -15,6 +15,7 @@ from tracking.track import TICK_S
 
 VELOCITY_S = 0.15  # time constants of the velocity estimates
 DRIFT_S = 1.5
+CLOSING_CM_S = 2.0  # a robot that heads for the fish faster than this pursues it
 
 
 class Controller:
@@ -31,18 +32,21 @@ class Controller:
         self._velocities = np.zeros((n, 3, 2))  # robot, fish, fish's drift
         self._waypoint = np.zeros((n, 2))
         self._unseen_ticks = np.zeros(n, int)
+        self._pursuit_s = np.zeros(n)  # negative while the robot rests
         self._memory = np.zeros((n, len(policy.first_memory) if policy else 0))
 
     def reset(self, tanks: np.ndarray, robot: np.ndarray, fish: np.ndarray, goal_seeds: np.ndarray) -> None:
         """Start the tanks with these indices afresh; the other arguments have one row for each."""
         self._robot[tanks], self._fish[tanks], self._waypoint[tanks] = robot, fish, robot[:, :2]
-        self._command[tanks] = self._velocities[tanks] = self._unseen_ticks[tanks] = 0
+        self._command[tanks] = self._velocities[tanks] = self._unseen_ticks[tanks] = self._pursuit_s[tanks] = 0
         self._memory[tanks] = self._policy.first_memory if self._policy else ()
         self.goals.reset(tanks, fish, goal_seeds)
 
     def sense(self, robot: np.ndarray, fish: np.ndarray) -> None:
         self.tick += 1
         _sense(robot, fish, self._robot, self._fish, self._velocities, self._unseen_ticks)
+        limit = self.setup.robot.pursuit
+        _pursue(robot, fish, self._velocities, self._pursuit_s, limit.within_cm, limit.seconds, limit.rest_s)
         if self.setup.robot.drive == "differential":
             np.copyto(self._robot[:, 2], robot[:, 2], where=np.isfinite(robot[:, 2]))
         elif self.setup.robot.lure == "steered":  # a stepper goes where it is told, and a camera can mistake the tail
@@ -63,10 +67,11 @@ class Controller:
         self._waypoint = self.setup.robot.reach.clamp(points(waypoints))
 
     def command(self) -> np.ndarray:
-        """(tanks, 3), as `sim.control.steering` defines it. The robot brakes while it or the fish is unseen."""
+        """(tanks, 3), as `sim.control.steering` defines it. It is zero while the lure or the fish is unseen."""
         if self._policy and self.tick % self._policy.decision_ticks == 0:
             self.aim(self._policy.waypoints(self.scene(), self._memory))
-        steer(self.setup.robot, self._robot, self._waypoint, self._unseen_ticks == 0, self._command)
+        steer(self.setup.robot, self._robot, self._waypoint, self._pursuit_s >= 0, self._command)
+        self._command[self._unseen_ticks > 0] = 0
         return self._command
 
 
@@ -92,3 +97,25 @@ def _sense(
             velocities[i, 1, axis] += (fish_velocity - velocities[i, 1, axis]) * (TICK_S / VELOCITY_S)
             velocities[i, 2, axis] += (fish_velocity - velocities[i, 2, axis]) * (TICK_S / DRIFT_S)
             last_robot[i, axis], last_fish[i, axis] = robot[i, axis], fish[i, axis]
+
+
+@njit(cache=True)
+def _pursue(
+    robot: np.ndarray,
+    fish: np.ndarray,
+    velocities: np.ndarray,
+    pursuit_s: np.ndarray,
+    within_cm: float,
+    limit_s: float,
+    rest_s: float,
+) -> None:
+    """Time in pursuit adds up, and wears off at the same rate, so that short breaks do not clear it."""
+    for i in range(len(robot)):
+        dx, dy = fish[i, 0] - robot[i, 0], fish[i, 1] - robot[i, 1]
+        near = dx * dx + dy * dy < within_cm**2
+        if pursuit_s[i] < 0:
+            pursuit_s[i] = min(pursuit_s[i] + TICK_S, 0)
+        elif near and velocities[i, 0, 0] * dx + velocities[i, 0, 1] * dy > CLOSING_CM_S * math.hypot(dx, dy):
+            pursuit_s[i] = pursuit_s[i] + TICK_S if pursuit_s[i] + TICK_S < limit_s else -rest_s
+        else:
+            pursuit_s[i] = max(pursuit_s[i] - TICK_S, 0)

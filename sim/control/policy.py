@@ -22,6 +22,7 @@ class Policy(ABC):
     kind: ClassVar[str]
     decision_ticks: ClassVar[int] = DECISION_TICKS
     first_memory: ClassVar[tuple[float, ...]] = ()
+    start_cm: np.ndarray | None = None  # where the robot must begin, if that matters
 
     def __init__(self, weights: dict[str, np.ndarray], card: dict[str, Any]) -> None:
         self.weights, self.card = weights, card
@@ -58,9 +59,10 @@ class Network(Policy):
 
 
 def policy_from_bytes(data: bytes, source: str) -> Policy:
+    from sim.control.controls import NoLure, Playback, Still
     from sim.control.leader import Leader
 
-    kinds: dict[str, type[Network | Leader]] = {Network.kind: Network, Leader.kind: Leader}
+    kinds: dict[str, Any] = {kind.kind: kind for kind in (Network, Leader, Still, NoLure, Playback)}
     try:
         weights = safetensors.numpy.load(data)
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])

@@ -23,6 +23,14 @@ class Response(Settings):
         return np.array([self.delay_s, self.lag_s, self.gain, self.noise_cm])
 
 
+class Pursuit(Settings):
+    """A robot that has been closing in on the fish from `within_cm` for `seconds` must rest."""
+
+    within_cm: float = Field(3.0, ge=0)
+    seconds: PositiveFloat = 3.0
+    rest_s: PositiveFloat = 2.0
+
+
 class Robot(Settings):
     drive: Literal["gantry", "differential"] = "gantry"
     lure: Literal["fixed", "swivel", "steered"] = "swivel"
@@ -30,6 +38,7 @@ class Robot(Settings):
     max_speed_cm_s: PositiveFloat = 20.0
     max_acceleration_cm_s2: PositiveFloat = 60.0
     max_turn_rad_s: PositiveFloat = 4.0
+    pursuit: Pursuit = Pursuit()
     response: Response = Response()
 
     @model_validator(mode="after")

@@ -84,3 +84,15 @@ def test_a_policy_survives_storage():
 def test_other_files_are_not_policies(data):
     with pytest.raises(InputError, match="not a robofish policy"):
         policy_from_bytes(data, "test")
+
+
+@pytest.mark.parametrize(("gap_cm", "rests"), [(2.5, True), (3.5, False), (-2.5, False)])
+def test_a_robot_rests_after_close_pursuit_but_not_when_followed(gap_cm, rests):
+    controller, speeds = Controller(Setup.default("400x400"), None, 1), []
+    controller.reset(ONE, np.zeros((1, 3)), np.array([[gap_cm, 0, 0]]), ONE)
+    controller.aim(np.array([150 + 0j]))
+    for tick in range(1, 151):
+        controller.sense(np.array([[0.4 * tick, 0, 0]]), np.array([[0.4 * tick + gap_cm, 0, 0]]))
+        speeds.append(controller.command()[0, 0])
+    assert [speeds[70], speeds[-1]] == pytest.approx([20, 20])
+    assert speeds[90:120] == pytest.approx([0 if rests else 20] * 30)
