@@ -1,13 +1,13 @@
 """What is measured in a trial. Every track, whatever its origin, goes through `summarise`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import PositiveFloat
 
 from tracking.errors import InputError
-from tracking.motion import MAX_SPEED_CM_S, MOVING_CM_S, VELOCITY_TICKS, Motion, points, resample
+from tracking.motion import MAX_SPEED_CM_S, MOVING_CM_S, VELOCITY_TICKS, Cleaning, points, resample
 from tracking.settings import Settings
 from tracking.tank import Tank
 from tracking.track import RATE_HZ, TICK_S, Track
@@ -55,6 +55,7 @@ class Summary:
     origin: str
     seconds: float
     coverage: float  # share of the scored time in which all agents were tracked
+    cleaning: Cleaning
     values: dict[str, float]  # one for each metric; NaN where the trial cannot supply it
     counts: dict[str, np.ndarray]  # histograms of the time steps, on `grids`
     goal_waits: np.ndarray  # (goals, 2): seconds, and 1 if the goal was reached by then
@@ -115,7 +116,7 @@ def summarise(track: Track, scoring: Scoring, valid: np.ndarray | None = None) -
     """`valid` (agents, ticks) masks more: a replay is measured only where its real trial could be."""
     motion, pairs = resample(track, scoring.max_speed_cm_s), partners(track)
     if valid is not None:
-        motion = Motion(motion.tank, motion.time_s, motion.position, motion.valid & valid)
+        motion = replace(motion, valid=motion.valid & valid)
     position, agents = np.where(motion.valid, motion.position, np.nan), np.transpose(pairs)
     measured = steps(position[agents], motion.velocity[agents], VELOCITY_TICKS, motion.tank, scoring)
     samples = {name: values[np.isfinite(values)] for name, values in measured.items()}
@@ -137,6 +138,7 @@ def summarise(track: Track, scoring: Scoring, valid: np.ndarray | None = None) -
         origin=track.origin,
         seconds=float(seconds),
         coverage=_mean((motion.valid[0] & motion.valid[1])[scored]),
+        cleaning=motion.cleaning,
         values={name: values[name] for name in METRICS},
         counts={name: histogram(samples[name], grid) for name, grid in grids(motion.tank, scoring).items()},
         goal_waits=waits,

@@ -14,6 +14,7 @@ from evaluation import figures
 from evaluation.gap import Measure
 from evaluation.metrics import METRICS, Scoring
 from evaluation.ranking import ROUNDS, Gap, Probe, Ranking
+from tracking.motion import Cleaning
 from tracking.spreadsheet import write_table
 from tracking.tank import Tank
 
@@ -99,9 +100,9 @@ def write_report(folder: Path, report: Report) -> None:
     columns = ("animal", "condition", "origin", "seconds", "coverage")
     write_table(
         folder / "trials.csv",
-        ["trial", "probe", *columns, *METRICS],
+        ["trial", "probe", *columns, *METRICS, *Cleaning._fields],
         (
-            [trial.name, probe.name, *(getattr(trial, column) for column in columns), *trial.values.values()]
+            [trial.name, probe.name, *(getattr(trial, c) for c in columns), *trial.values.values(), *trial.cleaning]
             for probe in probes
             for trial in probe.real
         ),

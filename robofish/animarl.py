@@ -14,10 +14,9 @@ from sim.animarl.locomotion import MIN_STARTS
 from sim.animarl.trainer import Recipe, Trainer, distances, roll_out
 from sim.fish.animarl import Animarl
 from tracking.errors import InputError
-from tracking.formats import read_track, track_files, write_track
+from tracking.formats import write_track
 from tracking.settings import Settings
 from tracking.storage import provenance, staged
-from tracking.tank import Tank
 from tracking.track import Agent, Track
 
 VALIDATION_EPISODES = 1000
@@ -124,23 +123,17 @@ def _reference(target: str | None, names: list[str]) -> dict[str, object]:
     return {"source": (x, y)}
 
 
-def what_if(
-    name: str, paths: Sequence[Path], tank: Tank | None, seconds: float | None, seed: int, out: Path
-) -> list[str]:
+def what_if(name: str, tracks: Sequence[Track], seconds: float | None, seed: int, out: Path) -> list[str]:
     """Run each track's animals from its first state, in each condition that the model knows. Gives the conditions."""
     candidate = find_model(name)
     if not isinstance(model := candidate.model, Animarl) or not candidate.card:
         raise InputError(f"{name} is not an AnimaRL model; fit one with `robofish fit animarl A=PATH B=PATH`")
     arena, settings = model.arena, candidate.card.settings
-    tracks = [
-        _in_order(read_track(path, tank=tank), list(candidate.card.figures["damping"])) for path in track_files(paths)
-    ]
+    tracks = [_in_order(track, list(candidate.card.figures["damping"])) for track in tracks]
     for track in tracks:
         if (len(track.agents), track.tank or arena.tank) != (len(arena.animals), arena.tank):
             found = f"{len(track.agents)} agents in the tank {track.tank}"
             raise InputError(f"{track.name} has {found}; the model has {len(arena.animals)} in {arena.tank}")
-    if len({track.name for track in tracks}) < len(tracks):
-        raise InputError("two tracks have the same file name; rename one, or ask about them separately")
     steps = max(round(seconds / arena.dt_s), 1) if seconds else arena.max_steps if arena.contact else WHAT_IF_STEPS
     real = [cut([track], [""], arena.dt_s, settings["scoring"]["max_speed_cm_s"], whole=True)[:1] for track in tracks]
     position, velocity = (np.vstack([getattr(one, part)[:, :1] for one in real]) for part in ("position", "velocity"))

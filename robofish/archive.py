@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from evaluation.metrics import Scoring, Summary, summarise
 from evaluation.ranking import MIN_ANIMALS, Loop
 from robofish.names import Candidate
@@ -12,8 +14,9 @@ from robofish.simulation import one_tank
 from sim.control.policy import Policy
 from sim.trials import Archive, Conditions, Recording
 from tracking.errors import InputError
-from tracking.formats import read_track, track_files
-from tracking.motion import resample
+from tracking.formats import read_tracks
+from tracking.formats.given import Given, assumptions
+from tracking.motion import Cleaning, resample
 from tracking.tank import Tank
 from tracking.track import Track
 
@@ -53,17 +56,29 @@ class Evidence:
     trials: dict[str, Identity]  # by name
 
 
-def gather(paths: Sequence[Path], tank: Tank | None, scoring: Scoring) -> Evidence:
+class Register:
+    """Knows a trial again in any file format. Parts of one recording that do not overlap are different trials."""
+
+    def __init__(self) -> None:
+        self._parts: dict[str, list[tuple[str, np.ndarray]]] = {}
+
+    def add(self, track: Track) -> None:
+        self._parts.setdefault(track.fingerprint(), []).append((track.name, track.scored(track.time_s)))
+
+    def twin(self, track: Track) -> str | None:
+        """The name under which this trial was added, if it was."""
+        scored = track.scored(track.time_s)
+        return next((name for name, part in self._parts.get(track.fingerprint(), ()) if (part & scored).any()), None)
+
+
+def gather(paths: Sequence[Path], given: Given, scoring: Scoring) -> Evidence:
     groups: dict[object, Group] = {}
-    notes, trials, seen = [], {}, dict[str, str]()
+    notes, trials, register = [], {}, Register()
     examples: dict[Tank | None, Track] = {}
-    for path in track_files(paths):
-        track = read_track(path, tank=tank)
-        while track.name in trials:
-            track.name = f"{path.resolve().parent.name}/{track.name}"
-        summary, fingerprint = summarise(track, scoring), track.fingerprint()
-        if fingerprint in seen:
-            notes.append(f"{track.name} is left out: it is the same trial as {seen[fingerprint]}.")
+    for track in read_tracks(paths, given):
+        summary = summarise(track, scoring)
+        if twin := register.twin(track):
+            notes.append(f"{track.name} is left out: it is the same trial as {twin}.")
         elif not track.complete:
             notes.append(f"{track.name} is left out: it is incomplete ({'; '.join(e.text for e in track.events)}).")
         elif summary.coverage * summary.seconds < MIN_TRACKED_S:
@@ -71,9 +86,9 @@ def gather(paths: Sequence[Path], tank: Tank | None, scoring: Scoring) -> Eviden
         else:
             animals = frozenset(agent.animal for agent in track.agents if agent.animal)
             trials[track.name] = Identity(
-                track.info["source"]["sha256"], fingerprint, animals, track.info.get("species")
+                track.info["source"]["sha256"], track.fingerprint(), animals, track.info.get("species")
             )
-            seen[fingerprint] = track.name
+            register.add(track)
             examples.setdefault(track.tank, track)
             notes += _remarks(track)
             _join(groups, track, summary, scoring)
@@ -87,6 +102,7 @@ def gather(paths: Sequence[Path], tank: Tank | None, scoring: Scoring) -> Eviden
     if not usable:
         raise InputError(" ".join([f"a ranking needs {MIN_ANIMALS} or more animals under one probe.", *notes[:5]]))
     one_kind_of_fish(trial.origin for group in usable for trial in group.summaries)
+    notes += Cleaning.total(trial.cleaning for group in usable for trial in group.summaries).notes()
     return Evidence(one_tank(list(examples.values())), usable, list(dict.fromkeys(notes)), trials)
 
 
@@ -97,11 +113,12 @@ def one_kind_of_fish(origins: Iterable[str]) -> None:
 
 
 def _remarks(track: Track) -> list[str]:
+    notes = assumptions(track)
     if track.info.get("response_measured") is False:
-        return [f"The robot's response could not be measured in {track.name}; the declared one is simulated."]
-    if track.info.get("bare"):
-        return ["A track CSV names no origin, animal or phases: each is taken as all scored, and of other live fish."]
-    return []
+        notes.append(f"The robot's response could not be measured in {track.name}; the declared one is simulated.")
+    if track.origin == "imported" and not any(agent.animal for agent in track.agents):
+        notes.append("Each file that names no animal is taken to show other live fish; a manifest can name them.")
+    return notes
 
 
 def _join(groups: dict[object, Group], track: Track, summary: Summary, scoring: Scoring) -> None:

@@ -16,6 +16,7 @@ from robofish.study import FILE, Study
 from sim.fish.model import FishModel
 from sim.trials import lead, replay, swim_in_pairs
 from tracking.errors import InputError
+from tracking.formats.given import Given
 from tracking.storage import provenance, refuse_existing, staged
 from tracking.tank import Tank
 from tracking.track import RATE_HZ
@@ -27,14 +28,14 @@ def rank(
     paths: Sequence[Path],
     out: Path,
     models: Sequence[str] | None = None,
-    tank: Tank | None = None,
+    given: Given | None = None,
     species: str | None = None,
     individuals: bool = True,
     simulations: int = 200,
     window_s: float = 30.0,
     seed: int = 0,
 ) -> Report:
-    """`paths` are track files, folders of them, or studies. The first study brings its models and its scoring."""
+    """`paths` are track files, folders of them, manifests or studies. The first study brings its models and scoring."""
     refuse_existing(out)
     studies = {path: Study.open(path) for path in paths if (path / FILE).is_file()}
     for study in studies.values():
@@ -49,7 +50,8 @@ def rank(
         candidates = find_models(first.plan.models, first.folder, individuals)
     else:
         candidates = find_models(models or list(MODELS), individuals=individuals)
-    evidence = gather([studies[path].trials if path in studies else path for path in paths], tank, scoring)
+    sources = [studies[path].trials if path in studies else path for path in paths]
+    evidence = gather(sources, given or Given(), scoring)
 
     probes = _probes(evidence, candidates, scoring, simulations, window_s, seed)
     sides = [[probe for probe in probes if (probe.loop == "offline") == offline] for offline in (False, True)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from evaluation.metrics import Scoring
 from robofish import __version__
-from robofish.archive import one_kind_of_fish
+from robofish.archive import Register, one_kind_of_fish
 from robofish.jobs import progress, run_jobs, seed_for
 from robofish.names import MODELS, NEURAL, slug, unfitted
 from robofish.simulation import one_tank
@@ -20,9 +20,10 @@ from sim.fitting.corpus import Corpus, split
 from sim.fitting.rehearsal import Rehearsal, episode_steps
 from sim.fitting.yardstick import Term, Yardstick, by_arena, loss
 from tracking.errors import InputError
-from tracking.formats import read_track, track_files
+from tracking.formats.given import Given, assumptions
+from tracking.formats.listing import entries
+from tracking.motion import Cleaning, resample
 from tracking.storage import refuse_existing, staged
-from tracking.tank import Tank
 from tracking.track import Track
 
 JUDGED_FISH = 256  # in each arena
@@ -44,11 +45,11 @@ class Fit:
         self,
         sources: Sequence[str],
         out: Path,
-        tank: Tank | None = None,
+        given: Given | None = None,
         species: str | None = None,
         credit: str | None = None,
     ) -> Card:
-        """A source is a file or a folder, or LABEL=PATH to give its tracks a condition."""
+        """A source is a file, a folder or a manifest, or LABEL=PATH to give its tracks a condition."""
         refuse_existing(out)
         if str(out) in MODELS:
             raise InputError(f"--out {out} would be taken for the shipped model of that name; try fits/{out}")
@@ -59,7 +60,8 @@ class Fit:
         model = None if self.kind in NEURAL else unfitted(self.kind)
         if model and not model.parameters:
             raise InputError(f"{self.kind} declares no parameters, so there is nothing to fit")
-        tracks = _read(sources, tank)
+        tracks = _read(sources, given or Given())
+        cleaning = Cleaning.total(resample(track, self.scoring.max_speed_cm_s).cleaning for track in tracks)
         tank = one_tank(tracks)
         one_kind_of_fish(track.origin for track in tracks)
         named = {kind.lower() for kind in [species, *(track.info.get("species") for track in tracks)] if kind}
@@ -69,7 +71,7 @@ class Fit:
 
         self._settings = {"effort": self.effort, "individuals": self.individuals, "scoring": self.scoring.model_dump()}
         self._figures: dict[str, dict[str, float]] = {}
-        self._notes = _caveats(tracks)
+        self._notes = _caveats(tracks) + assumptions(*tracks) + cleaning.notes()
         with progress() as bar:
             task = bar.add_task(f"Fitting {self.kind}", total=100)
             best = self._fit(model, training, held_out, lambda share: bar.advance(task, 100 * share))
@@ -140,21 +142,27 @@ class Fit:
         return Yardstick.of(corpus, steps).gaps(rehearsal.run(model, rng)[0], rehearsal.rows)
 
 
-def _read(sources: Sequence[str], tank: Tank | None) -> list[Track]:
-    tracks: dict[str, Track] = {}  # by content, so that no copy of a training track is held out
+def _read(sources: Sequence[str], given: Given) -> list[Track]:
+    paths: dict[str, list[Path]] = {}
     for source in sources:
         label, _, path = ("", "", source) if Path(source).exists() or "=" not in source else source.partition("=")
-        for file in track_files([Path(path)]):
-            track = read_track(file, tank=tank)
-            if not track.complete:
-                raise InputError(f"{file} is an incomplete trial; leave it out")
-            track.condition = label  # only what the user names here is a condition; a trial's own is its probe
-            if tracks.setdefault(track.fingerprint(), track).condition != label:
-                raise InputError(f"{file} is given under two conditions")
+        paths.setdefault(label, []).append(Path(path))
+    tracks, register = dict[str, Track](), Register()  # so that no copy of a training track is held out
+    for label, entry in [(name, one) for name, own in paths.items() for one in entries(own, given)]:
+        track = entry.read()
+        if not track.complete:
+            raise InputError(f"{entry.paths[0]} is an incomplete trial; leave it out")
+        track.condition = label or entry.labels.condition  # only the user names conditions; a trial's own is its probe
+        track.name = f"{label}={track.name}" if label else track.name
+        if (twin := register.twin(track)) is None:
+            register.add(track)
+            tracks[track.name] = track
+        elif tracks[twin].condition != track.condition:
+            raise InputError(f"{entry.paths[0]} is given under two conditions")
     labels = {track.condition for track in tracks.values()}
     if len(labels) > 1 and len(set(map(slug, labels)) - {""}) < len(labels):
         raise InputError(
-            "give every source a condition as LABEL=PATH, or none; labels must differ in letters or digits"
+            "give all tracks a condition (LABEL=PATH, or a manifest) or none; labels must differ in letters or digits"
         )
     return list(tracks.values())
 

@@ -13,7 +13,7 @@ from sim.fish.model import FishModel
 from sim.fish.shoal import check_declarations
 from sim.trials import Recording, fresh_conditions, lead, replay, swim_in_pairs
 from tracking.errors import InputError
-from tracking.formats import read_track, track_files, write_track
+from tracking.formats import write_track
 from tracking.motion import resample
 from tracking.storage import provenance, staged
 from tracking.tank import Tank
@@ -68,14 +68,11 @@ def simulate_pairs(candidate: Candidate, tank: Tank | None, trials: int, seconds
 
 
 def simulate_replays(
-    candidate: Candidate, paths: Sequence[Path], tank: Tank | None, trials: int, window_s: float, seed: int, out: Path
+    candidate: Candidate, tracks: Sequence[Track], trials: int, window_s: float, seed: int, out: Path
 ) -> int:
-    tracks = [read_track(path, tank=tank) for path in track_files(paths)]
     recordings = [Recording.of(track, resample(track)) for track in tracks]
     one_tank(tracks)
     sources = {track.name: {"replayed": track.info["source"], "window_s": window_s} for track in tracks}
-    if len(sources) < len(tracks):
-        raise InputError("two trials have the same file name; rename one, so that their replays can be told apart")
 
     def simulate(n: int, rng: np.random.Generator) -> Iterable[Track]:
         return replay(candidate.model, recordings, n, window_s, rng)

@@ -1,36 +1,56 @@
 """The command that converts track files."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from robofish.cli.options import TankName
-from tracking.errors import InputError
+from robofish.cli.options import reads_tracks
+
+if TYPE_CHECKING:
+    from tracking.formats.given import Given
+    from tracking.track import Track
 
 
+@reads_tracks
 def convert(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Track files.")],
-    out: Annotated[Path, Option(help="X.csv or X.hdf5. Several files go into a folder X, in that format.")],
-    fps: Annotated[float | None, Option(help="Frame rate, for a file without times.")] = None,
-    cm_per_px: Annotated[float | None, Option(help="Scale, for a file in pixels.")] = None,
-    tank: TankName = None,
+    given: "Given",
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Track files, folders of them, or manifests.")],
+    out: Annotated[Path, Option(help="X.csv or X.hdf5. Several recordings go into a folder X, in that format.")],
 ) -> None:
-    """Convert track files to our HDF5 or CSV."""
-    from tracking.formats import read_track, track_files, write_track
+    """Convert track files to our HDF5 or CSV. All points are kept, also those that fit and rank will not trust."""
+    from robofish.jobs import progress
+    from tracking.formats import check_suffix, write_track
+    from tracking.formats.given import assumptions
+    from tracking.formats.listing import entries
     from tracking.storage import staged
 
-    sources = track_files(files)
+    check_suffix(out)
+    recordings = entries(files, replace(given, ask_roles=False))
+    target, lines, assumed = out if len(recordings) == 1 else out.with_suffix(""), [], []
+    with staged(target) as draft, progress(show=len(recordings) > 1) as bar:
+        for entry in bar.track(recordings, description="Converting"):
+            track = entry.read()
+            lines += _describe(track)
+            assumed += assumptions(track)
+            write_track(track, draft if len(recordings) == 1 else draft / f"{track.name}{out.suffix}")
+    lines += [f"Assumed: {text}" for text in dict.fromkeys(assumed)]
     if out.suffix.lower() == ".csv":
-        print("A CSV keeps times and poses only: no tank, origin, animals, goals, or which part is scored.")
-    tracks = (read_track(path, tank=tank, fps=fps, cm_per_px=cm_per_px) for path in sources)
-    if len(sources) == 1:
-        write_track(next(tracks), out)
-        print(f"Wrote {out}")
-        return
-    if len({path.stem for path in sources}) < len(sources):
-        raise InputError("two of these files have the same name; convert them one at a time")
-    with staged(out.with_suffix("")) as folder:
-        for track in tracks:
-            write_track(track, folder / f"{track.name}{out.suffix}")
-    print(f"Wrote {len(sources)} files to {out.with_suffix('')}")
+        lines.append("A CSV keeps times and poses only: no tank, origin, animals, goals, or which part is scored.")
+    print(*lines, f"Wrote {out}" if len(recordings) == 1 else f"Wrote {len(recordings)} files to {target}", sep="\n")
+
+
+def _describe(track: "Track") -> list[str]:
+    from tracking.motion import resample
+
+    agents = ", ".join(a.name if a.role in ("fish", a.name) else f"{a.name} (robot)" for a in track.agents[:20])
+    lines = [
+        f"{track.name}: {len(track.time_s):,} frames over {track.time_s[-1] - track.time_s[0]:.1f} s, in {track.unit}; "
+        f"{track.status.astype(bool).mean():.0%} seen of {agents}{', ...' * (len(track.agents) > 20)}"
+    ]
+    if track.unit != "cm" or track.tank is None:
+        return [*lines, "  Jumps, repeats and points outside are counted once there is a scale and a --tank."]
+    if not track.scored(track.time_s).any():
+        return lines
+    return lines + [f"  {note}" for note in resample(track).cleaning.notes() or ["No point needs cleaning."]]

@@ -1,24 +1,29 @@
 """Commands that fit, check and simulate fish models."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from robofish.cli.options import Individuals, Seconds, Seed, Species, TankName, Window, finite, tank_named, window_s
+from robofish.cli.options import Individuals, Seconds, Seed, Species, Window, finite, reads_tracks, window_s
 from tracking.errors import InputError
 
+if TYPE_CHECKING:
+    from tracking.formats.given import Given
+    from tracking.track import Track
 
+
+@reads_tracks
 def fit(
+    given: "Given",
     model: Annotated[str, Argument(metavar="MODEL", help="follow, zone, force, cnn, animarl, or a plug-in.")],
-    tracks: Annotated[list[str], Argument(metavar="TRACKS...", help="Files or folders; for animarl, also LABEL=PATH.")],
+    tracks: Annotated[list[str], Argument(metavar="TRACKS...", help="Files, folders, manifests, or LABEL=PATH.")],
     out: Annotated[Path, Option(metavar="PATH", help="A new folder. Its path then names the fitted model.")],
     species: Species = None,
     credit: Annotated[str | None, Option(help="Who made the recordings; goes into the card.")] = None,
     individuals: Individuals = True,
     effort: Annotated[float, Option(min=0.01, max=100, callback=finite, help="Multiplies the time spent.")] = 1.0,
     max_speed: Annotated[float, Option(help="In cm/s; anything faster is a tracking error.")] = 60.0,
-    tank: TankName = None,
     seed: Seed = 0,
     method: Annotated[str | None, Option(help="animarl: dqdil, dqcil (with conditions), dqaas, dqn or bc.")] = None,
     step: Annotated[float | None, Option(min=0.01, max=2, help="animarl: its time step in seconds (0.2).")] = None,
@@ -33,9 +38,9 @@ def fit(
 
     options = {"method": method, "step_s": step, "offline": False if no_offline else None, "target": target}
     options |= {"contact_cm": contact_cm, "task_weight": task_weight}
-    given = {name: value for name, value in options.items() if value is not None}
+    animarl = {name: value for name, value in options.items() if value is not None}
     scoring = Scoring.parse({"max_speed_cm_s": max_speed}, "--max-speed")
-    card = Fit(model, scoring, individuals, effort, seed, given).run(tracks, out, tank_named(tank), species, credit)
+    card = Fit(model, scoring, individuals, effort, seed, animarl).run(tracks, out, given, species, credit)
     for name, value in card.parameters.items():
         print(f"{name} = {value:.3g}" + (f", spread {card.spreads[name]:.2f}" if card.spreads.get(name) else ""))
     for what, figures in card.figures.items():
@@ -55,7 +60,9 @@ def check_model(model: Annotated[str, Argument(metavar="MODEL", help="Such as mi
         raise InputError(f"{model} breaks the contract: {'; '.join(broken)}")
 
 
+@reads_tracks
 def simulate(
+    given: "Given",
     model: Annotated[str, Option(help="The fish model.")],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder, for one .hdf5 per trial.")],
     recorded: Annotated[list[Path] | None, Argument(metavar="[TRIAL]...", help="What to --replay.")] = None,
@@ -65,38 +72,51 @@ def simulate(
     window: Window = None,
     trials: Annotated[int | None, Option(min=1, max=100_000, help="How many (18), or how many per replay (1).")] = None,
     seconds: Seconds = None,
-    tank: TankName = None,
     individuals: Individuals = True,
     seed: Seed = 0,
 ) -> None:
     """Simulate a model fish: under a policy, in a pair, or behind a recorded robot. Trials last 600 s by default."""
     from robofish import simulation
     from robofish.names import find_model
+    from tracking.formats.given import Given
 
     if [policy is not None, pair, replay].count(True) != 1 or replay != bool(recorded):
         raise InputError("give exactly one of --policy P, --pair and --replay TRIAL...")
     if (seconds if replay else window) is not None:
         raise InputError("a replay lasts as long as its trial and takes --window; the others take --seconds")
-    candidate, area = find_model(model, individuals=individuals), tank_named(tank)
+    if not replay and given != Given(given.tank):
+        raise InputError("of the options that describe track files, only --tank applies without --replay")
+    candidate = find_model(model, individuals=individuals)
     if recorded:
-        n = simulation.simulate_replays(candidate, recorded, area, trials or 1, window_s(window), seed, out)
+        n = simulation.simulate_replays(candidate, _read(recorded, given), trials or 1, window_s(window), seed, out)
     elif policy is not None:
-        n = simulation.simulate_policy(candidate, policy, area, trials or 18, seconds or 600, seed, out)
+        n = simulation.simulate_policy(candidate, policy, given.tank, trials or 18, seconds or 600, seed, out)
     else:
-        n = simulation.simulate_pairs(candidate, area, trials or 18, seconds or 600, seed, out)
+        n = simulation.simulate_pairs(candidate, given.tank, trials or 18, seconds or 600, seed, out)
     print(f"Wrote {n} simulated {'trial' if n == 1 else 'trials'} to {out}")
 
 
+@reads_tracks
 def what_if(
+    given: "Given",
     model: Annotated[str, Argument(metavar="MODEL", help="From `robofish fit animarl A=PATH B=PATH`.")],
     tracks: Annotated[list[Path], Argument(metavar="TRACKS...", help="The animals start as they do in these.")],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder, for the tracks and a plot.")],
     seconds: Seconds = None,
-    tank: TankName = None,
     seed: Seed = 0,
 ) -> None:
     """What would the same animals do, from the same start, in each of the model's conditions?"""
     from robofish import animarl
 
-    conditions = animarl.what_if(model, tracks, tank_named(tank), seconds, seed, out)
+    conditions = animarl.what_if(model, _read(tracks, given), seconds, seed, out)
     print(f"Wrote tracks ({', '.join(conditions)}) and {out / 'what-if.png'}")
+
+
+def _read(paths: list[Path], given: "Given") -> list["Track"]:
+    from tracking.formats import read_tracks
+    from tracking.formats.given import assumptions
+
+    tracks = list(read_tracks(paths, given))
+    for text in assumptions(*tracks):
+        print(text)
+    return tracks

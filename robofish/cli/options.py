@@ -1,16 +1,16 @@
 """Options that several commands share."""
 
+import inspect
 import math
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from tracking.errors import InputError
-
-if TYPE_CHECKING:
-    from tracking.tank import Tank
 
 
 def finite(value: float | None) -> float | None:
@@ -22,7 +22,6 @@ def finite(value: float | None) -> float | None:
 StudyFolder = Annotated[Path, Argument(metavar="DIR", help="The study's folder.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Seconds = Annotated[float | None, Option(min=1, max=7200, callback=finite, help="Length of each trial.")]
-TankName = Annotated[str | None, Option("--tank", help="In cm, where nothing else says it: 100x100, or circle:60.")]
 Individuals = Annotated[bool, Option(help="Draw a new individual for each trial, or make all fish alike.")]
 Species = Annotated[str | None, Option(help="The recorded species, where the files do not say it.")]
 Window = Annotated[
@@ -30,11 +29,34 @@ Window = Annotated[
     Option(min=0, callback=finite, help="In a replay, seconds between restarts from the real fish (30); 0 for never."),
 ]
 
+_ABOUT_FILES = {
+    "tank": (str, "SHAPE", "In cm, where nothing else says it: 100x100, or circle:60."),
+    "fps": (float, "F", "Frame rate, for files without times."),
+    "walls": (str, "L,T,R,B", "Where the tank's left, top, right and bottom walls lie in the files' coordinates."),
+    "cm_per_px": (float, "C", "Scale, for files in pixels. Without --walls, the tank starts in the picture's corner."),
+    "calibration": (Path, "FILE", "From `robofish calibrate`, in place of --walls and --cm-per-px."),
+    "robot": (str, "NAME", "Which agent is the robot, or 'none'."),
+    "keypoint": (str, "NAME", "Which key point of DeepLabCut or SLEAP is the position."),
+}
 
-def tank_named(name: str | None) -> "Tank | None":
-    from tracking.tank import Tank
 
-    return None if name is None else Tank.parse(name)
+def reads_tracks(command: Callable[..., None]) -> Callable[..., None]:
+    """Put the options that supply what track files do not say in the place of the command's parameter `given`."""
+
+    @wraps(command)
+    def with_options(**values: Any) -> None:
+        from tracking.formats.given import Given
+
+        given = Given().updated(**{name: values.pop(name) for name in _ABOUT_FILES})
+        command(given=given, **values)
+
+    parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "given"]
+    for name, (kind, metavar, text) in _ABOUT_FILES.items():
+        option = Annotated[kind | None, Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)]  # type: ignore[valid-type]
+        parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option))
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_options
 
 
 def window_s(seconds: float | None) -> float:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from robofish.cli.options import Individuals, Seed, Species, TankName, Window, tank_named, window_s
+from robofish.cli.options import Individuals, Seed, Species, Window, reads_tracks, window_s
 
 if TYPE_CHECKING:
     from evaluation.report import Report
+    from tracking.formats.given import Given
 
 
 def demo(
@@ -28,13 +29,14 @@ def demo(
     print(f"The hidden model was {hidden}.")
 
 
+@reads_tracks
 def rank(
-    trials: Annotated[list[Path], Argument(metavar="TRIALS...|DIR", help="Track files, folders of them, or a study.")],
+    given: "Given",
+    trials: Annotated[list[Path], Argument(metavar="TRIALS...|DIR", help="Files, folders, manifests or a study.")],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the report.")],
     models: Annotated[str | None, Option(help="Separated by commas; else the study's, or all built-in ones.")] = None,
     simulations: Annotated[int, Option(min=1, max=2000, help="Simulated trials per model and probe.")] = 200,
     window: Window = None,
-    tank: TankName = None,
     species: Species = None,
     individuals: Individuals = True,
     seed: Seed = 0,
@@ -43,9 +45,7 @@ def rank(
     from robofish import comparison
 
     names = None if models is None else [name.strip() for name in models.split(",")]
-    report = comparison.rank(
-        trials, out, names, tank_named(tank), species, individuals, simulations, window_s(window), seed
-    )
+    report = comparison.rank(trials, out, names, given, species, individuals, simulations, window_s(window), seed)
     show_ranking(report, out)
 
 

@@ -49,6 +49,14 @@ def test_hdf5_is_format_1_0_without_our_group(circling, tmp_path):
     assert back.poses[:, back.indices("robot")[0]] == pytest.approx(circling().poses[:, 0], abs=1e-5)
 
 
+def test_format_1_0_may_time_each_frame(circling, tmp_path):
+    write_track(circling(seconds=1), tmp_path / "a.hdf5")
+    with h5py.File(tmp_path / "a.hdf5", "a") as file:
+        del file["robofish"], file["samplings/25 hz"].attrs["frequency_hz"]
+        file["samplings/25 hz/monotonic_time_points_us"] = 5 + 1000 * np.arange(26) ** 2
+    assert read_track(tmp_path / "a.hdf5").time_s[:4].tolist() == [0, 0.001, 0.004, 0.009]
+
+
 def test_a_newer_format_is_refused(circling, tmp_path):
     write_track(circling(), tmp_path / "a.hdf5")
     with h5py.File(tmp_path / "a.hdf5", "a") as file:
@@ -105,7 +113,7 @@ def test_robotracker_log(tmp_path):
         (b"frame,time_s,agent,x_cm,y_cm\n0,0,a,1,one\n", "line 2"),
         (b"frame,time_s,agent,x_cm,y_cm\n0,0,a,1,1\n0,0,a,2,2\n", "twice"),
         (b"frame,time_s,agent,x_cm,y_cm\n0,1,a,1,1\n1,0,a,2,2\n", "increase"),
-        (b"frame,time_s,agent,x_cm,y_cm\n", "0 frames"),
+        (b"frame,time_s,agent,x_cm,y_cm\n", "no rows"),
     ],
 )
 def test_bad_files_get_a_message(tmp_path, content, message):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tracking.motion import resample
+from tracking.motion import Cleaning, resample
 from tracking.track import Phase, Status
 
 T = np.arange(200) / 25
@@ -64,3 +64,14 @@ def test_only_scored_phases_count(make_track):
 def test_heading_comes_from_motion_and_is_kept_at_rest(make_track):
     fish = 1j * np.r_[LINE[:100], np.full(100, LINE[99])]
     assert resample(make_track(0, fish, origin="simulated")).poses()[:, 1, 2] == pytest.approx(np.pi / 2)
+
+
+def test_cleaning_is_counted_in_the_scored_time_only(make_track):
+    fish = LINE + 0j
+    fish[[5, 60, 61]] = 70  # outside; the first is not scored
+    fish[80:83] += 30j  # three strays
+    fish[100:102] = fish[99]  # two repeats
+    fish[150:] += 20j  # one jump for good
+    fish[170] = np.nan
+    track = make_track(LINE, fish, phases=(Phase("acclimate", 0, False), Phase("run", 2, True)))
+    assert resample(track).cleaning == Cleaning(points=299, jumps=4, repeats=2, outside=2)

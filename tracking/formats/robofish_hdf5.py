@@ -5,13 +5,13 @@ We write format 1.0, which other tools read, and keep the exact track beside it 
 
 import json
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 
 from tracking.errors import InputError
 from tracking.formats.given import Given
+from tracking.formats.hdf5 import array, text
 from tracking.motion import BRIDGE_S
 from tracking.storage import check_format, provenance
 from tracking.tank import Tank
@@ -19,42 +19,42 @@ from tracking.track import RATE_HZ, Agent, Event, Goal, Phase, Status, Track
 
 FORMAT = 1
 FORMAT_URL = "https://git.imp.fu-berlin.de/bioroboticslab/robofish/track_format/-/releases/1.0"
-MAX_VALUES = 60_000_000
 
 
-def recognises(head: bytes) -> bool:
-    return head.startswith(b"\x89HDF\r\n\x1a\n")
+def read(file: h5py.File, given: Given) -> Track:
+    track = _read_ours(file["robofish"]) if "robofish" in file else _read_the_labs(file, given)
+    given.check_times(track.time_s)
+    return track
 
 
-def read(path: Path, given: Given) -> Track:
-    with h5py.File(path) as file:
-        if "robofish" in file:
-            return _read_ours(file["robofish"])
-        if "world_size_cm" in file.attrs:
-            size, entities = file.attrs["world_size_cm"], dict(file["entities"])
-            poses = [_positions_and_orientations(entity) for entity in entities.values()]
-            rates = {_frequency(file, entity, given) for entity in entities.values()}
-        elif "world size" in file.attrs:
-            size, entities = file.attrs["world size"], dict(file["entities"])
-            poses = [_array(entity["poses"]) for entity in entities.values()]
-            rates = {1000 / float(entity["time"].attrs["monotonic step"]) for entity in entities.values()}
-        elif "world" in file.attrs and "time_step" in file.attrs:
-            size, entities = file.attrs["world"], dict(file)
-            poses = [_array(e) * [1, -1, 1, -1] + [-size[0] / 2, size[1] / 2, 0, 0] for e in entities.values()]
-            rates = {1000 / float(file.attrs["time_step"])}
-        else:
-            raise InputError("is HDF5, but in none of the RoboFish layouts (1.0, its draft, 2019)")
-        if len(rates) != 1 or len({len(pose) for pose in poses}) != 1 or not min(rates) > 0:
-            raise InputError("expected one or more entities, all with the same frame rate and number of frames")
-        video = _text(file.attrs.get("video", ""))  # pieces of one video show the same animals
-        agents = tuple(
-            Agent(name, "robot") if _is_robot(entity) else Agent(name, "fish", video and f"{Path(video).stem}/{name}")
-            for name, entity in entities.items()
-        )
-        species = {_text(entity.attrs["species"]) for entity in entities.values() if "species" in entity.attrs}
+def _read_the_labs(file: h5py.File, given: Given) -> Track:
+    if "world_size_cm" in file.attrs:
+        size, entities = file.attrs["world_size_cm"], dict(file["entities"])
+        poses = [_positions_and_orientations(entity) for entity in entities.values()]
+        clocks = [_sampling(file, entity, given) for entity in entities.values()]
+    elif "world size" in file.attrs:
+        size, entities = file.attrs["world size"], dict(file["entities"])
+        poses = [array(entity["poses"]) for entity in entities.values()]
+        clocks = [1000 / float(entity["time"].attrs["monotonic step"]) for entity in entities.values()]
+    elif "world" in file.attrs and "time_step" in file.attrs:
+        size, entities = file.attrs["world"], dict(file)
+        poses = [array(e) * [1, -1, 1, -1] + [-size[0] / 2, size[1] / 2, 0, 0] for e in entities.values()]
+        clocks = [1000 / float(file.attrs["time_step"])]
+    else:
+        raise InputError("is HDF5, but in none of the layouts of RoboFish, idtracker.ai or SLEAP")
+    if len({len(pose) for pose in poses}) != 1 or not all(np.array_equal(clock, clocks[0]) for clock in clocks):
+        raise InputError("expected one or more entities, all with the same frame rate and number of frames")
+    video = text(file.attrs.get("video", ""))  # pieces of one video show the same animals
+    agents = tuple(
+        Agent(name, "robot") if _is_robot(entity) else Agent(name, "fish", video and f"{Path(video).stem}/{name}")
+        for name, entity in entities.items()
+    )
+    species = {text(entity.attrs["species"]) for entity in entities.values() if "species" in entity.attrs}
+    if np.ndim(clocks[0]) == 0 and not clocks[0] > 0:
+        raise InputError(f"gives a frame rate of {clocks[0]}; expected a positive number")
     x, y, ox, oy = np.transpose(poses, (2, 1, 0))
     return Track(
-        np.arange(len(x)) / rates.pop(),
+        clocks[0] if isinstance(clocks[0], np.ndarray) else np.arange(len(x)) / clocks[0],
         np.stack([x, y, np.arctan2(oy, ox)], axis=2),
         agents,
         Tank.parse(f"{size[0]:.7g}x{size[1]:.7g}"),
@@ -62,39 +62,35 @@ def read(path: Path, given: Given) -> Track:
     )
 
 
-def _array(dataset: h5py.Dataset) -> np.ndarray:
-    if dataset.size > MAX_VALUES:
-        raise InputError(f"{dataset.name} holds {dataset.size:,} values; the limit is {MAX_VALUES:,}")
-    return dataset[()]
-
-
-def _text(value: Any) -> str:
-    return value.decode() if isinstance(value, bytes) else str(value)
-
-
 def _is_robot(entity: h5py.HLObject) -> bool:
-    return _text(entity.attrs.get("category", entity.attrs.get("type", ""))).lower() == "robot"
+    return text(entity.attrs.get("category", entity.attrs.get("type", ""))).lower() == "robot"
 
 
 def _positions_and_orientations(entity: h5py.Group) -> np.ndarray:
-    xy = _array(entity["positions"]).astype(float)
-    return np.hstack([xy, _array(entity["orientations"]) if "orientations" in entity else np.full_like(xy, np.nan)])
+    xy = array(entity["positions"]).astype(float)
+    return np.hstack([xy, array(entity["orientations"]) if "orientations" in entity else np.full_like(xy, np.nan)])
 
 
-def _frequency(file: h5py.File, entity: h5py.Group, given: Given) -> float:
+def _sampling(file: h5py.File, entity: h5py.Group, given: Given) -> float | np.ndarray:
+    """A frame rate, or the time of each frame."""
     samplings = file.get("samplings")
     name = entity.attrs.get("sampling", samplings and samplings.attrs.get("default"))
-    rate = samplings[_text(name)].attrs.get("frequency_hz") if name else None
-    return given.need_fps() if rate is None else float(rate)
+    sampling = samplings[text(name)] if name else None
+    if sampling is not None and "frequency_hz" in sampling.attrs:
+        return float(sampling.attrs["frequency_hz"])
+    if sampling is not None and "monotonic_time_points_us" in sampling:
+        microseconds = array(sampling["monotonic_time_points_us"]).astype(float)
+        return (microseconds - microseconds[0]) / 1e6
+    return given.rate(None)
 
 
 def _read_ours(group: h5py.Group) -> Track:
     check_format(int(group.attrs["format"]), FORMAT, "the track")
     header = json.loads(group["header"][()])
     return Track(
-        time_s=_array(group["time_s"]),
-        poses=_array(group["poses"]),
-        status=_array(group["status"]),
+        time_s=array(group["time_s"]),
+        poses=array(group["poses"]),
+        status=array(group["status"]),
         agents=tuple(Agent(**agent) for agent in header["agents"]),
         tank=Tank.parse(header["tank"]),
         origin=header["origin"],
@@ -104,13 +100,15 @@ def _read_ours(group: h5py.Group) -> Track:
         goals=tuple(Goal(**goal) for goal in header["goals"]),
         events=tuple(Event(**event) for event in header["events"]),
         info=header["info"],
-        arrays={name: _array(dataset) for name, dataset in group["arrays"].items()},
+        arrays={name: array(dataset) for name, dataset in group["arrays"].items()},
     )
 
 
 def write(track: Track, path: Path) -> None:
     if track.unit != "cm" or track.tank is None:
-        raise InputError("HDF5 tracks are in cm and name their tank; give --tank, and --cm-per-px for pixels")
+        raise InputError(
+            "HDF5 tracks are in cm and name their tank; give --tank, and for pixels --walls or --cm-per-px"
+        )
     header = provenance(
         tank=str(track.tank), origin=track.origin, condition=track.condition, complete=track.complete, info=track.info
     )

@@ -1,0 +1,57 @@
+"""Another lab: a 60 cm round tank, off centre in a picture that is taken 30 times a second."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+
+from robofish import Tank, read_track
+from robofish.names import find_model
+from sim.trials import swim_in_pairs
+
+RIG = ["--tank", "circle:60", "--fps", "30", "--walls", "340,60,940,660"]
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """Six recordings of four pairs of `zone` fish, as idTracker writes them. The first has one stray point."""
+    folder, rng = tmp_path_factory.mktemp("lab"), np.random.default_rng(0)
+    pairs = swim_in_pairs(find_model("zone").model, Tank.parse("circle:60"), [60] * 6, rng)
+    for i, pair in enumerate(pairs):
+        cm = [np.interp(np.arange(1800) / 30, pair.time_s, x) for x in pair.poses[..., :2].reshape(-1, 4).T]
+        px = np.transpose(cm) * [10, -10, 10, -10] + [640, 360, 640, 360] + rng.normal(0, 0.05, (1800, 4))
+        px[900, :2] = px[900, :2] if i else 0
+        (folder / f"video{i}").mkdir()
+        header = "X1\tY1\tProbId1\tX2\tY2\tProbId2"
+        np.savetxt(folder / f"video{i}/trajectories.txt", np.insert(px, [2, 4], 1, axis=1), "%.3f", "\t", "\n", header)
+    rows = [f"video{i},pair {i % 4},{10 if i == 5 else ''},none" for i in range(6)]
+    (folder / "manifest.csv").write_text("\n".join(["file,animal,start_s,robot", *rows]))
+    return folder
+
+
+def test_a_round_tank_at_30_frames_a_second_goes_from_fitting_to_ranking(robofish, lab):
+    output = robofish(lab, "fit", "zone", "manifest.csv", *RIG, "--effort", 0.01, "--out", "fits/ours")
+    assert "1 lie outside the tank" in output
+    card = find_model(str(lab / "fits/ours")).card
+    sides = [{a for s in card.recordings if s.part == part for a in s.animals} for part in ("training", "held out")]
+    assert str(card.tank) == "circle:60" and all(sides) and not sides[0] & sides[1]
+
+    models = ["--models", "follow,fits/ours", "--simulations", 12]
+    assert "1 lie outside the tank" in robofish(lab, "rank", "manifest.csv", *RIG, *models, "--out", "report")
+    result = json.loads((lab / "report/ranking.json").read_text("utf-8"))
+    assert [row["model"] for row in result["ranking"]] == ["fits/ours", "follow"]
+    assert (result["probes"][0]["trials"], result["probes"][0]["animals"]) == (6, 4)
+    with (lab / "report/trials.csv").open() as file:
+        rows = [(round(float(row["seconds"])), row["points"], row["outside"]) for row in csv.DictReader(file)]
+    assert rows == [(60, "3600", "1"), *[(60, "3600", "0")] * 4, (50, "3000", "0")]
+
+
+def test_convert_says_what_it_assumed_and_rank_asks(robofish, lab, tmp_path):
+    assert "Every agent is taken for a fish" in robofish(
+        tmp_path, "convert", lab / "video0", *RIG[2:4], "--out", "a.csv"
+    )
+    assert read_track(tmp_path / "a.csv").unit == "px"
+    output = robofish(tmp_path, "convert", "a.csv", "--cm-per-px", 0.1, "--tank", "100x100", "--out", "a.hdf5")
+    assert "top left corner is taken for the tank's" in output and "Cleaning: of 3,600" in output
+    robofish(tmp_path, "rank", lab / "video0", lab / "video1", *RIG, "--out", "r", fails="--robot none")

@@ -1,0 +1,58 @@
+"""BioTracker's CSV: one row for each frame, with a block of columns for each animal.
+
+Its cm count from the top left corner of the area that was marked in the program, with y down. Its angle depends on
+the tracking plug-in, and is not read.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tracking.errors import InputError
+from tracking.formats.assembly import from_rows
+from tracking.formats.given import Given, assume
+from tracking.table import Table
+from tracking.track import Track
+
+AREA_IS_TANK = "The top left corner of BioTracker's area is taken for the tank's; --walls says otherwise."
+
+
+def recognises(names: list[str]) -> bool:
+    return {"frame", "millisecsbyfps", "x", "y"} <= set(names)
+
+
+def read(table: Table, given: Given) -> Track:
+    n = table.names.count("x")
+
+    def each(name: str) -> list[int | None]:
+        found: list[int | None] = [i for i, own in enumerate(table.names) if own == name]
+        return found if len(found) == n else [None] * n
+
+    pixels = "xpx" in table.names and bool(given.cm_per_px or given.calibration)
+    x, y = ("xpx", "ypx") if pixels else ("x", "y")
+    numbers, texts, *_ = table.read(
+        [table.column("frame"), table.column("millisecsbyfps"), *each("id"), *each(x), *each(y)],
+        [*each("valid"), *each("coordinateunit")],
+    )
+    ids, *xy = numbers[2:].reshape(3, n, -1)
+    seen = np.isfinite(xy[0]) & ~np.isin(np.char.lower(texts[:n]), ["false", "0"])
+    if not seen.any():
+        raise InputError("holds no valid position")
+    # Blocks move left when an animal is absent, so the id tells whose a block is, where the plug-in sets one.
+    if np.isnan(ids[seen]).any() or (np.diff(np.sort(np.where(seen, ids, np.nan), axis=0), axis=0) == 0).any():
+        ids = np.broadcast_to(np.arange(1, n + 1)[:, None], ids.shape)
+    block, row = np.nonzero(seen)
+    unseen = np.flatnonzero(~seen.any(axis=0))  # these frames are kept, as gaps of any one animal
+    agents = [f"{number:.12g}" for number in ids[block, row]]
+    poses = np.vstack([np.stack(xy, axis=2)[block, row], np.full((len(unseen), 2), np.nan)])
+    frames, ms = numbers[:2, np.r_[row, unseen]]
+    time_s = ms / 1000 if np.isfinite(ms).all() else None  # a folder of images has no rate
+    in_cm = not pixels and set(np.char.lower(texts[n:])[seen]) == {"cm"}
+    track = from_rows(frames, agents + agents[:1] * len(unseen), poses, given, time_s, "cm" if in_cm else "px")
+    if not in_cm or given.walls:
+        return track
+    if given.tank is None:
+        raise InputError("counts its cm from a corner of the tank; give --tank, so that the centre is known")
+    assume(track, AREA_IS_TANK)
+    left, top = given.tank.outline[:, 0].min(), given.tank.outline[:, 1].max()
+    return replace(track, poses=track.poses * [1, -1, 1] + [left, top, 0])

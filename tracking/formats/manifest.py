@@ -1,0 +1,95 @@
+"""A manifest: a table with one row for each trial, which says what its file does not."""
+
+import difflib
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tracking.errors import InputError
+from tracking.formats.given import Given
+from tracking.table import Table, refuse_lookalikes
+from tracking.track import Phase, Track
+
+MAX_ROWS = 10_000
+TEXTS = ("file", "animal", "condition", "tank", "walls", "calibration", "robot", "keypoint")
+NUMBERS = ("start_s", "end_s", "fps", "cm_per_px")
+_ALSO = {"file": ("path", "filename", "file_name"), "animal": ("animal_id", "fish_id"), "condition": ("treatment",)}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What a manifest says about a trial, beyond how to read its file."""
+
+    animal: str = ""
+    condition: str = ""
+    start_s: float = -math.inf
+    end_s: float = math.inf
+
+    def apply(self, track: Track) -> Track:
+        agents = (a._replace(animal=self.animal or a.animal) if a.role == "fish" else a for a in track.agents)
+        track = replace(track, agents=tuple(agents), condition=self.condition or track.condition)
+        if (self.start_s, self.end_s) == (-math.inf, math.inf):
+            return track
+        if "policy" in track.arrays:
+            raise InputError("is a closed-loop trial, which is simulated and scored whole; leave its interval empty")
+        # A time is scored if both the manifest and the file's own phases say so.
+        own = track.phases or (Phase("recording", float(track.time_s[0]), True),)
+        starts = sorted({phase.start_s for phase in own} | {self.start_s, self.end_s})
+        phases = []
+        for start_s in (start for start in starts if own[0].start_s <= start < math.inf):
+            name, _, scored = [phase for phase in own if phase.start_s <= start_s][-1]
+            phases.append(Phase(name, start_s, scored and self.start_s <= start_s < self.end_s))
+        track = replace(track, phases=tuple(phases))
+        if not track.scored(track.time_s).any():
+            raise InputError(
+                f"runs from {track.time_s[0]:g} to {track.time_s[-1]:g} s, and has nothing to score "
+                "between the manifest's start_s and end_s"
+            )
+        return track
+
+
+def find(path: Path) -> Table | None:
+    files, others = {"file", *_ALSO["file"]}, {*TEXTS[1:], *NUMBERS, *_ALSO["animal"], *_ALSO["condition"]}
+    return Table.find(path, lambda names: bool(files.intersection(names) and others.intersection(names)))
+
+
+def read(table: Table, given: Given) -> list[tuple[Path, Given, Labels]]:
+    """Paths are relative to the manifest. A cell that is filled in takes the place of what is `given`."""
+    places = {name: table.column(name, *_ALSO.get(name, ())) for name in TEXTS + NUMBERS}
+    absent = [name for name, place in places.items() if place is None]
+    for i, name in enumerate(table.names):
+        if i not in places.values() and (meant := difflib.get_close_matches(name, absent, 1, cutoff=0.74)):
+            raise InputError(f"has a column {table.header[i]}; name it {meant[0]} if it is that, else something unlike")
+    numbers, texts, lines, _ = table.read([places[name] for name in NUMBERS], [places[name] for name in TEXTS])
+    if len(lines) > MAX_ROWS:
+        raise InputError(f"lists {len(lines):,} trials; the limit is {MAX_ROWS:,}")
+    files, animals, conditions = texts[:3]
+    refuse_lookalikes(animals, "animals")
+    refuse_lookalikes(conditions, "conditions")
+    trials = []
+    for i, line in enumerate(lines):
+        row: dict[str, Any] = {name: column[i] for name, column in zip(TEXTS, texts, strict=True) if column[i]}
+        row |= {name: float(n) for name, n in zip(NUMBERS, numbers[:, i], strict=True) if np.isfinite(n)}
+        try:
+            if not animals[i] and (any(animals) or files.count(files[i]) > 1):
+                raise InputError(f"names no animal for {files[i]!r}; name one in every row")
+            trials.append(_trial(row, table.path.parent, given))
+        except InputError as error:
+            raise InputError(f"line {line}: {error}") from None
+    return trials
+
+
+def _trial(row: dict[str, Any], folder: Path, given: Given) -> tuple[Path, Given, Labels]:
+    if "file" not in row:
+        raise InputError("names no file")
+    for name in {"file", "calibration"} & set(row):
+        row[name] = folder / row[name].replace("\\", "/")
+        if not row[name].exists():
+            raise InputError(f"there is no {row[name]}; paths count from the manifest's folder")
+    labels = Labels(**{name: row.pop(name) for name in ("animal", "condition", "start_s", "end_s") if name in row})
+    if labels.start_s >= labels.end_s:
+        raise InputError(f"start_s is {labels.start_s:g} and end_s is {labels.end_s:g}; expected the start first")
+    return row.pop("file"), given.updated(**row), labels

@@ -1,0 +1,69 @@
+"""NumPy's .npy files, read without running any code that a pickle inside them names."""
+
+import math
+import pickle
+from typing import IO, Any
+
+import numpy as np
+
+from tracking.errors import InputError
+from tracking.formats.hdf5 import MAX_VALUES
+
+
+def load(file: IO[bytes]) -> np.ndarray | dict[str, Any]:
+    """An array of numbers, or a pickled dict. Take the numbers out of the dict's values with `numbers`."""
+    old = np.lib.format.read_magic(file) == (1, 0)
+    shape, fortran, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
+    if math.prod(shape) > MAX_VALUES:
+        raise InputError(f"holds {math.prod(shape):,} values; the limit is {MAX_VALUES:,}")
+    if dtype.kind in "fiub":
+        return _array(file.read(math.prod(shape) * dtype.itemsize), dtype, shape, fortran)
+    match _Unpickler(file).load() if dtype.hasobject else None:
+        case _Inert(state=(*_, [dict() as content])):
+            return content
+    raise InputError("holds neither numbers nor a dict of them; export the tracks as HDF5 or CSV")
+
+
+def numbers(value: Any) -> np.ndarray:
+    """From a number, or from what the pickle left in place of a NumPy array or scalar."""
+    match value:
+        case int() | float():
+            return np.array(value, float)
+        case _Inert(state=(_, shape, dtype, fortran, data)):
+            return _array(_bytes(data), _dtype(dtype), shape, fortran)
+        case _Inert(args=(_Inert() as dtype, data)):
+            return _array(_bytes(data), _dtype(dtype), (), False)
+    raise InputError("holds something other than numbers where they are expected; export the tracks as HDF5 or CSV")
+
+
+def _array(data: bytes, dtype: np.dtype, shape: tuple[int, ...], fortran: bool) -> np.ndarray:
+    return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C").astype(float)
+
+
+def _dtype(dtype: "_Inert") -> np.dtype:
+    return np.dtype(dtype.state[1] + dtype.args[0])  # byte order and kind, such as "<f8"
+
+
+def _bytes(data: Any) -> bytes:
+    return data.args[0].encode("latin-1") if isinstance(data, _Inert) else data  # protocol 2 has no bytes
+
+
+class _Inert:
+    """Stands in for every class and function that a pickle names, and only keeps what it is handed."""
+
+    args: tuple[Any, ...] = ()
+    state: Any = None
+
+    def __init__(self, *args: Any) -> None:
+        self.args = args
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    def __setitem__(self, name: Any, value: Any) -> None:
+        """Ordered and default dicts are filled in this way. None of them holds positions."""
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type:
+        return type("Inert", (_Inert,), {})  # a class of its own, as a pickle can set attributes on it
