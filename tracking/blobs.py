@@ -1,85 +1,211 @@
-"""Dark shapes in a frame, and the poses of the animals that make them up."""
+"""Dark shapes in a frame, and the poses of the animals that make them up.
 
+A pixel's *shade* is the part of the background's light that is gone. Its *weight* is the optical density beyond the
+threshold: unlike shade, that adds up where two animals overlap.
+"""
+
+import cmath
 import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
+from numba import njit
 
-SPLIT_ROUNDS = 6
+SPLIT_ROUNDS = 12
+_STRAY_LIGHT = 0.1  # keeps the density of a black pixel finite
+_MAX_PIXELS = 1 << 20  # dark ones in a frame; the search ends there
+_TAPER = 0.2  # a body widens towards its head by this much for each standard deviation of its length
 
 
 class Body(NamedTuple):
     x: float
     y: float
-    heading: float  # towards the heavier end, anticlockwise as seen on screen
-    mass: float  # summed darkness
-    along_px: float  # standard deviations of the darkness
+    heading: float  # anticlockwise as seen on screen
+    mass: float  # summed weight
+    along_px: float  # standard deviations of the weight
     across_px: float
+    skew: float  # how much heavier the end is that `heading` points to
+
+    @property
+    def at(self) -> complex:
+        return complex(self.x, self.y)
+
+    @property
+    def facing(self) -> complex:
+        return cmath.rect(1, -self.heading)
+
+    @property
+    def length_px(self) -> float:
+        return 4.5 * self.along_px
+
+    def reversed(self) -> "Body":
+        return self._replace(heading=math.remainder(self.heading + math.pi, math.tau), skew=-self.skew)
 
 
 class Blob(NamedTuple):
-    left: int
-    top: int
-    darkness: np.ndarray
-    body: Body
+    pixels: np.ndarray  # (n, 3): x, y, weight
+    depth: float  # the greatest shade
+    body: Body  # if it is one animal
+
+    def distance(self, point: complex) -> float:
+        """To the nearest pixel."""
+        return _distance(self.pixels, point.real, point.imag)
+
+
+class Backdrop(NamedTuple):
+    """What a frame is compared with."""
+
+    empty: np.ndarray  # the picture without animals, and 0 where nothing is looked for
+    gain: float  # the light now, against that of `empty`
+    dim: float  # shade is never taken of less light than this, or dark corners would be all noise
+    covered: np.ndarray  # a coarse grid, non-zero under a hand or the like
+    cell_px: int
+
+    @classmethod
+    def of(cls, empty: np.ndarray, cell_px: int = 1 << 14) -> "Backdrop":
+        lit = empty[::4, ::4][empty[::4, ::4] > 0]
+        cells = [math.ceil(side / cell_px) for side in empty.shape]
+        return cls(empty, 1.0, float(np.median(lit)) / 2 if lit.size else 1.0, np.zeros(cells, np.uint8), cell_px)
 
 
 class Detector:
-    """Finds what is darker than the background.
+    """Finds connected pixels that are shaded by more than `threshold`. It probes every `stride`-th row and column."""
 
-    The background is the first frame with everything narrower than a body painted out, so an animal that never moves
-    is found too. The threshold comes from that frame's noise.
-    """
+    def __init__(self, shape: tuple[int, ...], threshold: float, stride: int, min_mass: float) -> None:
+        self._settings = float(threshold), max(stride, 1), float(min_mass)
+        self._visited = np.zeros(shape, np.uint8)
+        self._pixels = np.empty((min(self._visited.size, _MAX_PIXELS), 3), np.float32)
 
-    def __init__(self, frame: np.ndarray, body_px: float, area: np.ndarray) -> None:
-        width = int(body_px) | 1
-        smooth = cv2.medianBlur(frame, 3)
-        closed = cv2.morphologyEx(smooth, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_RECT, (width, width)))
-        residual = (closed.astype(np.int16) - frame)[area > 0]
-        offset = np.median(residual)
-        noise = 1.4826 * np.median(np.abs(residual - offset))
-        threshold = offset + max(6 * noise, 8)
-        self._limit = np.where(area > 0, closed - threshold, 0).clip(0, 255).astype(np.uint8)
-        self._min_mass = threshold * body_px
-
-    def detect(self, frame: np.ndarray) -> list[Blob]:
-        darkness = cv2.subtract(self._limit, frame)
+    def detect(self, frame: np.ndarray, backdrop: Backdrop, boxes: np.ndarray | None = None) -> list[Blob]:
+        """The blobs that reach into any of the (left, top, right, bottom) boxes, or all in the frame."""
+        boxes = np.array([[0, 0, *frame.shape[::-1]]]) if boxes is None else boxes
+        found = _flood(read_only(frame), *backdrop, boxes, *self._settings, self._visited, self._pixels)
         blobs = []
-        for contour in cv2.findContours(darkness, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-            left, top, width, height = cv2.boundingRect(contour)
-            own = np.zeros((height, width), np.uint8)  # another animal may reach into this one's box
-            cv2.drawContours(own, [contour], 0, 1, cv2.FILLED, offset=(-left, -top))
-            patch = (darkness[top : top + height, left : left + width] * own).astype(np.float32)
-            if patch.sum() >= self._min_mass:
-                blobs.append(Blob(left, top, patch, _body(patch, left, top)))
+        for start, end, depth, centre in found:  # the centre of weight would lie too near the head
+            pixels = self._pixels[start:end].copy()
+            blobs.append(Blob(pixels, depth, Body(centre.real, centre.imag, *_moments(pixels, pixels[:, 2])[2:])))
         return blobs
 
 
-def split(blob: Blob, guesses: list[Body]) -> list[Body]:
-    """Share a blob among touching animals: a Gaussian mixture in which each keeps the size and shape it had alone."""
-    y, x = np.indices(blob.darkness.shape, dtype=np.float32)
-    bodies = guesses
+def read_only(frame: np.ndarray) -> np.ndarray:
+    """As a camera's frame may be. Numba would compile its kernels again for each other kind of array."""
+    view = np.ascontiguousarray(frame).view()
+    view.flags.writeable = False
+    return view
+
+
+def split(blob: Blob, guesses: list[Body]) -> tuple[list[Body], float]:
+    """Share a blob among touching animals, each of which keeps its size and shape. Also gives the misfit per mass."""
+    bodies, misfit = _mixture(blob.pixels, np.array(guesses, float))
+    return [Body(*body) for body in bodies.tolist()], misfit
+
+
+@njit(cache=True)
+def _flood(
+    frame: np.ndarray,
+    empty: np.ndarray,
+    gain: float,
+    dim: float,
+    covered: np.ndarray,
+    cell_px: int,
+    boxes: np.ndarray,
+    threshold: float,
+    stride: int,
+    min_mass: float,
+    visited: np.ndarray,
+    pixels: np.ndarray,
+) -> list[tuple[int, int, float, complex]]:
+    """Fill `pixels`, and give each blob's range in it, depth and centre of shade. Reads only the probes and blobs."""
+    height, width = frame.shape
+    light = np.minimum(np.arange(256) * gain, 255.0)
+    scale = np.maximum(light, dim)
+    limit = np.ceil(light - threshold * scale).astype(np.int16)
+    blobs, end = [], 0
+    for left, top, right, bottom in boxes:
+        for row in range(max(top, 0), min(bottom, height), stride):
+            probes, behind = frame[row], empty[row]
+            for column in range(max(left, 0), min(right, width), stride):
+                if probes[column] >= limit[behind[column]] or visited[row, column] or end == len(pixels):
+                    continue
+                if covered[row // cell_px, column // cell_px]:
+                    continue
+                start = done = end
+                pixels[end, 0], pixels[end, 1], visited[row, column] = column, row, 1
+                end += 1
+                mass, depth, total, moment, clear = 0.0, 0.0, 0.0, 0j, True
+                while done < end:
+                    x, y = int(pixels[done, 0]), int(pixels[done, 1])
+                    shade = min((light[empty[y, x]] - frame[y, x]) / scale[empty[y, x]], 1.0)
+                    pixels[done, 2] = math.log((1 + _STRAY_LIGHT - threshold) / (1 + _STRAY_LIGHT - shade))
+                    mass, depth, done = mass + pixels[done, 2], max(depth, shade), done + 1
+                    total, moment = total + shade, moment + shade * complex(x, y)
+                    if covered[y // cell_px, x // cell_px]:
+                        clear = False
+                        continue
+                    for v in range(max(y - 1, 0), min(y + 2, height)):
+                        for u in range(max(x - 1, 0), min(x + 2, width)):
+                            if not visited[v, u] and frame[v, u] < limit[empty[v, u]] and end < len(pixels):
+                                pixels[end, 0], pixels[end, 1], visited[v, u] = u, v, 1
+                                end += 1
+                if clear and mass > min_mass:
+                    blobs.append((start, end, depth, moment / total))
+    for i in range(end):
+        visited[int(pixels[i, 1]), int(pixels[i, 0])] = 0
+    return blobs
+
+
+@njit(cache=True, fastmath=True)
+def _moments(pixels: np.ndarray, weight: np.ndarray) -> tuple[float, float, float, float, float, float, float]:
+    """The fields of a `Body` that faces its heavier end."""
+    mass, x, y, xx, xy, yy, tail = 1e-12, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    for i in range(len(pixels)):
+        w = np.float64(weight[i])
+        mass, x, y = mass + w, x + w * pixels[i, 0], y + w * pixels[i, 1]
+    x, y = x / mass, y / mass
+    for i in range(len(pixels)):
+        dx, dy = pixels[i, 0] - x, pixels[i, 1] - y
+        xx, xy, yy = xx + weight[i] * dx * dx, xy + weight[i] * dx * dy, yy + weight[i] * dy * dy
+    axis, mean, half = math.atan2(2 * xy, xx - yy) / 2, (xx + yy) / 2, math.hypot(xx - yy, 2 * xy) / 2
+    along, across = math.sqrt(max((mean + half) / mass, 0.25)), math.sqrt(max((mean - half) / mass, 0.25))
+    cos, sin = math.cos(axis), math.sin(axis)
+    for i in range(len(pixels)):
+        tail += weight[i] * (cos * (pixels[i, 0] - x) + sin * (pixels[i, 1] - y)) ** 3
+    heading = math.atan2(sin, -cos) if tail > 0 else -axis
+    return x, y, heading, mass, along, across, abs(tail) / mass / along**3
+
+
+@njit(cache=True, fastmath=True)
+def _mixture(pixels: np.ndarray, guesses: np.ndarray) -> tuple[np.ndarray, float]:
+    """Expectation maximisation over tapered Gaussians, whose priors are steered so that each gets its due of mass."""
+    bodies, fullness = guesses.copy(), pixels[:, 2].sum() / guesses[:, 3].sum()
+    prior, share, total = guesses[:, 3].copy(), np.empty((len(guesses), len(pixels))), np.empty(len(pixels))
     for _ in range(SPLIT_ROUNDS):
-        misfit = []
-        for body, shape in zip(bodies, guesses, strict=True):
-            cos, sin = math.cos(body.heading), math.sin(body.heading)
-            dx, dy = x + (blob.left - body.x), y + (blob.top - body.y)
-            along, across = (cos * dx - sin * dy) / shape.along_px, (sin * dx + cos * dy) / shape.across_px
-            misfit.append((along * along + across * across) / 2)
-        share = np.exp(np.minimum.reduce(misfit) - misfit) + 1e-6
-        share *= blob.darkness / share.sum(axis=0)
-        bodies = [_body(part, blob.left, blob.top) for part in share]
-    return bodies
+        total[:] = 0
+        for k in range(len(bodies)):
+            x, y, cos, sin = bodies[k, 0], bodies[k, 1], math.cos(bodies[k, 2]), math.sin(bodies[k, 2])
+            length, width = guesses[k, 4], guesses[k, 5]
+            for i in range(len(pixels)):
+                dx, dy = pixels[i, 0] - x, pixels[i, 1] - y
+                along = (cos * dx - sin * dy) / length
+                across = (sin * dx + cos * dy) / (width * min(max(1 + _TAPER * along, 0.6), 1.2))
+                bell = 1 / (1 + (along * along + across * across) / 16)  # to the 8th power: a Gaussian with long tails
+                share[k, i] = prior[k] / (length * width) * bell**8
+                total[i] += share[k, i]
+        for k in range(len(bodies)):
+            for i in range(len(pixels)):
+                share[k, i] *= pixels[i, 2] / total[i]
+            before = bodies[k, 2]
+            for field, value in enumerate(_moments(pixels, share[k])):
+                bodies[k, field] = value
+            if math.cos(bodies[k, 2] - before) < 0:
+                bodies[k, 2], bodies[k, 6] = bodies[k, 2] - math.copysign(math.pi, bodies[k, 2]), -bodies[k, 6]
+            prior[k] *= math.sqrt(guesses[k, 3] / bodies[k, 3] * fullness)
+    return bodies, math.log(prior.sum()) - (pixels[:, 2] * np.log(total)).sum() / bodies[:, 3].sum()
 
 
-def _body(darkness: np.ndarray, left: int, top: int) -> Body:
-    m = cv2.moments(darkness)
-    axis = math.atan2(2 * m["mu11"], m["mu20"] - m["mu02"]) / 2
-    c, s = math.cos(axis), math.sin(axis)
-    tail = m["mu30"] * c**3 + 3 * m["mu21"] * c * c * s + 3 * m["mu12"] * c * s * s + m["mu03"] * s**3
-    mean, half = (m["mu20"] + m["mu02"]) / 2, math.hypot(m["mu20"] - m["mu02"], 2 * m["mu11"]) / 2
-    mass = m["m00"]
-    along, across = (math.sqrt(max(moment / mass, 0.25)) for moment in (mean + half, mean - half))
-    heading = math.remainder(math.pi - axis if tail > 0 else -axis, math.tau)
-    return Body(left + m["m10"] / mass, top + m["m01"] / mass, heading, mass, along, across)
+@njit(cache=True, fastmath=True)
+def _distance(pixels: np.ndarray, x: float, y: float) -> float:
+    nearest = 1e18
+    for i in range(len(pixels)):
+        nearest = min(nearest, (pixels[i, 0] - x) ** 2 + (pixels[i, 1] - y) ** 2)
+    return math.sqrt(nearest)

@@ -1,95 +1,133 @@
-"""Follows a known number of dark animals from frame to frame, in image coordinates."""
+"""Follows a known number of animals from frame to frame, in image coordinates."""
 
 import math
-from dataclasses import dataclass
 
+import cv2
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
+from tracking.animal import STRANGER_S, SURE_HEADING, Animal
+from tracking.assignment import Assignment
+from tracking.background import Background
 from tracking.blobs import Blob, Body, Detector, split
+from tracking.errors import InputError
+from tracking.lure import Leash
+from tracking.silhouette import Silhouette, fit
+from tracking.survey import MIN_BODY_PX, Scene, from_first_frame
 from tracking.track import Status
 
-COAST_S = 0.3  # an unseen animal is predicted for this long, and missing from then on
-GATE_BODIES = 1.5
-GATE_BODIES_PER_S = 20.0
-TOUCHING_MASS = 1.1  # a blob this much heavier than one animal can hide another
-LURE_WEIGHT = 5.0  # the robot knows where it is better than we can predict a fish
-_OUT_OF_GATE = 1e12
-
-
-@dataclass
-class _Animal:
-    body: Body | None = None  # its latest pose, with the size and shape that it had when last seen alone
-    seen_s: float = -math.inf
-    velocity: complex = 0j
-
-    def predict(self, time_s: float) -> Body | None:
-        if self.body is None or time_s - self.seen_s > COAST_S:
-            return None
-        step = self.velocity * (time_s - self.seen_s)
-        return self.body._replace(x=self.body.x + step.real, y=self.body.y + step.imag)
-
-    def see(self, body: Body, time_s: float, alone: bool) -> None:
-        if self.body is None or time_s - self.seen_s > COAST_S:
-            self.velocity = 0j
-        else:
-            step = complex(body.x - self.body.x, body.y - self.body.y)
-            self.velocity += (step / (time_s - self.seen_s) - self.velocity) * (0.5 if alone else 0.25)
-            if not alone:
-                body = self.body._replace(x=body.x, y=body.y, heading=body.heading)
-        self.body, self.seen_s = body, time_s
+MAX_ANIMALS = 100
+SPECK_MASS = 0.1  # of a typical animal's: a lighter blob is dirt or noise
+FAINT_DEPTH = 0.5  # of a typical animal's: a fainter blob is a reflection or a shadow
+_PROBES_PER_BODY = 10
+_SPARED_BODIES = 1.5  # around an animal, the background learns nothing
 
 
 class Tracker:
-    """Animal 0 is the lure whenever `update` is told where the robot believes the lure to be."""
+    """Animal 0 is the lure whenever `update` is told where the robot believes the lure to be.
 
-    def __init__(self, first_frame: np.ndarray, animals: int, body_px: float, area: np.ndarray) -> None:
-        self._detector = Detector(first_frame, body_px, area)
-        self._animals = [_Animal() for _ in range(animals)]
-        self._body_px = body_px
-        self.intruded, self.touching = False, np.zeros(animals, bool)
+    `area` is non-zero where animals can be. They are darker than the tank unless `light`. Thresholds and background
+    come from the first frame, or from a `scene` that was surveyed in a whole recording.
+    """
 
-    def update(self, frame: np.ndarray, time_s: float, lure_px: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+    def __init__(
+        self,
+        first_frame: np.ndarray,
+        animals: int,
+        body_px: float,
+        area: np.ndarray,
+        *,
+        light: bool = False,
+        scene: Scene | None = None,
+    ) -> None:
+        if not 1 <= animals <= MAX_ANIMALS:
+            raise InputError(f"asked to track {animals} animals; expected 1 to {MAX_ANIMALS}")
+        if not MIN_BODY_PX <= body_px <= min(area.shape):
+            raise InputError(
+                f"a body is {body_px:.1f} pixels long; expected {MIN_BODY_PX:g} to {min(area.shape)}. "
+                "Check the body length, or film at another resolution"
+            )
+        if not area[::3, ::3].any():
+            raise InputError("no part of the picture is left to search; check the masks and the calibration")
+        self._shape, self._body_px = area.shape, body_px
+        self.scene = scene = scene or from_first_frame(self._checked(first_frame), animals, body_px, area, light)
+        self._background = Background(scene.empty, body_px, scene.threshold)
+        stride = int(body_px / _PROBES_PER_BODY)
+        self._detector = Detector(area.shape, scene.threshold, stride, SPECK_MASS * scene.body.mass)
+        self._animals = [Animal(scene.body, body_px) for _ in range(animals)]
+        self._leash, self._time_s = Leash(body_px), -math.inf
+        self.intruded = False  # a hand or the like is in view
+        self.touching = np.zeros(animals, bool)  # measured as part of a blob that it shares
+        self.doubtful = np.zeros(animals, bool)  # head and tail may be the wrong way round
+        warm_up()
+
+    def update(
+        self, frame: np.ndarray, time_s: float, lure_px: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Poses (animals, 3), NaN where missing, and the `Status` of each."""
-        blobs = self._detector.detect(frame)
-        guesses = [animal.predict(time_s) for animal in self._animals]
-        if lure_px is not None:
-            shape = self._animals[0].body or Body(0, 0, 0, math.inf, self._body_px / 4, self._body_px / 16)
-            guesses[0] = shape._replace(x=float(lure_px[0]), y=float(lure_px[1]))
-        for blob, owners in self._assign(blobs, guesses, time_s, lure_px is not None):
-            shared = [guess for i in owners if (guess := guesses[i])]
-            bodies = split(blob, shared) if len(owners) > 1 else [blob.body]
-            for i, body in zip(owners, bodies, strict=True):
-                self._animals[i].see(body, time_s, alone=len(owners) == 1)
-
-        poses, status = np.full((len(guesses), 3), np.nan), np.full(len(guesses), Status.MISSING)
+        frame = cv2.bitwise_not(self._checked(frame)) if self.scene.light else self._checked(frame)
+        if not time_s > self._time_s:
+            raise InputError(f"a frame at {time_s:g} s follows one at {self._time_s:g} s; times must increase")
+        self._background.compare(frame)
+        self._leash.report(lure_px, time_s)
+        guesses = [animal.guess(time_s) for animal in self._animals]
+        guesses[0] = self._leash.guide(guesses[0])
+        blobs = self._detect(frame, guesses, time_s)
+        sightings = Assignment(self._animals, guesses, blobs, self.scene.body, self._leash, time_s).sightings()
         for i, animal in enumerate(self._animals):
-            if pose := animal.predict(time_s):
-                poses[i], status[i] = pose[:3], Status.MEASURED if animal.seen_s == time_s else Status.PREDICTED
+            if i not in sightings:
+                animal.miss()
+                continue
+            if time_s - animal.seen_s > STRANGER_S and guesses[i] is None:
+                animal = self._animals[i] = Animal(self.scene.body, self._body_px)
+            animal.see(sightings[i], time_s)
+        self._leash.sort(self._animals, time_s)
+        self._time_s = time_s
+        reach = _SPARED_BODIES * self._body_px
+        spared = _boxes([(animal.body.at, reach) for animal in self._animals if animal.seen_s > -math.inf])
+        self._background.learn(frame, time_s, spared)
+        return self._report(time_s)
+
+    def _checked(self, frame: np.ndarray) -> np.ndarray:
+        if frame.shape != self._shape or frame.dtype != np.uint8:
+            raise InputError(f"found a {frame.dtype} frame of shape {frame.shape}; expected uint8 and {self._shape}")
+        return frame
+
+    def _detect(self, frame: np.ndarray, guesses: list[Body | None], time_s: float) -> list[Blob]:
+        """Search near the predictions if every animal was plain to see in the last frame, and else everywhere."""
+        near = [
+            (guess.at, animal.gate_px(time_s - animal.seen_s))
+            for animal, guess in zip(self._animals, guesses, strict=True)
+            if guess and animal.plain
+        ]
+        boxes = _boxes(near) if len(near) == len(guesses) else None
+        blobs = self._detector.detect(frame, self._background.backdrop, boxes)
+        heaviest = 4 * sum(animal.body.mass for animal in self._animals)
+        blobs = [blob for blob in blobs if blob.depth > FAINT_DEPTH * self.scene.depth and blob.body.mass < heaviest]
+        return sorted(blobs, key=lambda blob: -blob.body.mass)[: 2 * len(guesses) + 10]
+
+    def _report(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
+        poses, status = np.full((len(self._animals), 3), np.nan), np.full(len(self._animals), Status.MISSING, np.uint8)
+        for i, animal in enumerate(self._animals):
+            if body := animal.guess(time_s):
+                poses[i], status[i] = body[:3], Status.MEASURED if animal.seen else Status.PREDICTED
+        self.intruded = self._background.intruded
+        self.touching = np.array([animal.touched_s == time_s for animal in self._animals])
+        self.doubtful = np.array([not a.lost(time_s) and a.conviction < SURE_HEADING for a in self._animals])
         return poses, status
 
-    def _assign(
-        self, blobs: list[Blob], guesses: list[Body | None], time_s: float, lure_known: bool
-    ) -> list[tuple[Blob, list[int]]]:
-        cost = np.full((len(guesses), len(blobs)), _OUT_OF_GATE)
-        for i, guess in enumerate(guesses):
-            lure = lure_known and i == 0
-            unseen_s = 0 if lure else min(time_s - self._animals[i].seen_s, COAST_S)
-            gate = self._body_px * (GATE_BODIES + GATE_BODIES_PER_S * unseen_s)
-            for j, blob in enumerate(blobs):
-                if guess is None:  # lost: the heaviest blob that no other animal wants
-                    cost[i, j] = _OUT_OF_GATE / 10 - blob.body.mass
-                elif (distance := math.dist(guess[:2], blob.body[:2])) < gate:
-                    # A lone blob where the robot is must be the lure, however well it suits a fish.
-                    cost[i, j] = LURE_WEIGHT * distance**2 - _OUT_OF_GATE if lure else distance**2
-        owners = {j: [i] for i, j in zip(*linear_sum_assignment(cost), strict=True) if cost[i, j] < _OUT_OF_GATE}
 
-        for i, guess in enumerate(guesses):
-            if guess is None or not owners or any(i in group for group in owners.values()):
-                continue
-            j = min(owners, key=lambda j: cost[i, j])
-            first = guesses[owners[j][0]]
-            near = math.dist(guess[:2], blobs[j].body[:2]) < self._body_px
-            if near and first and blobs[j].body.mass > TOUCHING_MASS * first.mass:
-                owners[j].append(i)
-        return [(blobs[j], group) for j, group in owners.items()]
+def _boxes(squares: list[tuple[complex, float]]) -> np.ndarray:
+    """Left, top, right and bottom, from centres and half sides."""
+    return np.array([(at.real - r, at.imag - r, at.real + r, at.imag + r) for at, r in squares], int).reshape(-1, 4)
+
+
+def warm_up() -> None:
+    """Load the kernels, which takes seconds after an installation. A new `Tracker` does so too."""
+    frame, body = np.ones((8, 8), np.uint8), Body(1.0, 1.0, 0.0, 1.0, 1.0, 1.0, 0.0)
+    background, silhouette = Background(frame, 1.0, 0.5), Silhouette(body, 1.0)
+    background.compare(frame)
+    background.learn(frame, 0.0, _boxes([]))
+    [blob] = Detector(frame.shape, 0.5, 1, 0.0).detect(frame - 1, background.backdrop)
+    blob.distance(0j)
+    silhouette.learn(blob, body)
+    fit(blob, [silhouette], [split(blob, [body])[0]], [body], [1.0])

@@ -14,7 +14,7 @@ from tracking.errors import InputError
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm")
 MIN_SIDE_PX, MAX_SIDE_PX = 16, 8192
-_SEEK_FRAMES = 250  # a shorter way is quicker to decode than to seek
+_SEEK_FRAMES = 60  # a shorter way is quicker to decode than to seek
 
 
 class Video:

@@ -27,6 +27,14 @@ class _Sprite(NamedTuple):
     centre: np.ndarray  # x, y
 
 
+class _Shape(NamedTuple):
+    sprite: _Sprite
+    strength: float
+    x_cm: float
+    y_cm: float
+    heading: float = 0.0
+
+
 class Painter:
     """Lure and fish look alike: a dark body that tapers towards its tail.
 
@@ -59,7 +67,8 @@ class Painter:
         if self._flaws:
             frame, shapes = self._water(time_s), self._flawed(poses, time_s, base_cm)
         else:
-            frame, shapes = self._empty - np.uint8(_ZERO), [(self._body, _BODY_SHADE, *pose) for pose in poses.tolist()]
+            frame = self._empty - np.uint8(_ZERO)
+            shapes = [_Shape(self._body, _BODY_SHADE, *pose) for pose in poses.tolist()]
         self._cast(frame, shapes)
         if hand_cm is not None:
             self._reach_in(frame, np.asarray(hand_cm, float))
@@ -90,21 +99,21 @@ class Painter:
 
     def _flawed(
         self, poses: np.ndarray, time_s: float, base_cm: np.ndarray | tuple[float, float] | None
-    ) -> list[tuple[_Sprite, float, float, float, float]]:
+    ) -> list[_Shape]:
         """The bodies as rippling water shows them, with their reflections, the lure's base and the rings about it."""
         shapes, phase = [], math.tau * time_s / _RIPPLE_S
         if base_cm is not None or len(poses):
             x, y = poses[0, :2] if base_cm is None else base_cm
-            shapes += [(self._base, _BASE_SHADE, x, y, 0.0), (self._rings, _RING_SHADE * math.sin(phase), x, y, 0.0)]
+            shapes += [_Shape(self._base, _BASE_SHADE, x, y), _Shape(self._rings, _RING_SHADE * math.sin(phase), x, y)]
         for (x, y, heading), gap, (nx, ny) in zip(poses.tolist(), *self._tank.wall(poses), strict=True):
             x, y = x + _REFRACTION_CM * math.sin(phase + y), y + _REFRACTION_CM * math.cos(phase + x)
-            shapes.append((self._body, _BODY_SHADE, x, y, heading))
+            shapes.append(_Shape(self._body, _BODY_SHADE, x, y, heading))
             if 0 < (nearness := 1 - gap / (_MIRROR_BODIES * self._body_cm)) < 1:
                 mirrored = x - 2 * gap * nx, y - 2 * gap * ny, 2 * math.atan2(ny, nx) + math.pi - heading
-                shapes.append((self._body, _MIRROR_SHADE * min(2 * nearness, 1), *mirrored))
+                shapes.append(_Shape(self._body, _MIRROR_SHADE * min(2 * nearness, 1), *mirrored))
         return shapes
 
-    def _cast(self, frame: np.ndarray, shapes: list[tuple[_Sprite, float, float, float, float]]) -> None:
+    def _cast(self, frame: np.ndarray, shapes: list[_Shape]) -> None:
         """Darken the frame with each sprite, at its strength and pose, as the camera's view stretches it there."""
         if not shapes:
             return

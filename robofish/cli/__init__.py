@@ -7,13 +7,14 @@ import typer
 from typer import Option
 
 from robofish import __version__
-from robofish.cli import files, models, ranking, study
+from robofish.cli import files, models, ranking, study, video
 from tracking.errors import InputError, RigError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     ranking.demo,
     files.convert,
+    video.track,
     models.fit,
     models.check_model,
     models.simulate,

@@ -1,0 +1,49 @@
+"""The command that tracks a recording."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from robofish.cli.options import finite
+
+
+def track(
+    source: Annotated[Path, Argument(metavar="VIDEO|FOLDER", help="A video file, or a folder of numbered images.")],
+    animals: Annotated[int, Option(min=1, max=100, help="How many are in the tank.")],
+    out: Annotated[Path, Option(help="X.csv; or X.hdf5, with --calibration and --tank.")],
+    fps: Annotated[float | None, Option(help="The true frame rate, in place of any times in the video.")] = None,
+    times: Annotated[Path | None, Option(help="A file with each frame's time in seconds, one to a line.")] = None,
+    calibration: Annotated[Path | None, Option(help="From `robofish calibrate`: gives cm instead of pixels.")] = None,
+    tank: Annotated[str | None, Option(help="With --calibration, search only this tank: 100x100, circle:60.")] = None,
+    mask: Annotated[
+        list[str] | None,
+        Option(help="Ignore left,top,right,bottom in pixels, or what is black in this image. May be repeated."),
+    ] = None,
+    light: Annotated[bool | None, Option("--light/--dark", help="The animals' shade, if it is found wrongly.")] = None,
+    body_px: Annotated[
+        float | None, Option(min=5, callback=finite, help="A body's length, if the animals are not found without it.")
+    ] = None,
+    overlay: Annotated[Path | None, Option(help="Also write X.mp4 or X.avi, with the poses drawn in.")] = None,
+    details: Annotated[Path | None, Option(help="Also write a CSV with each pose's status and doubts.")] = None,
+) -> None:
+    """Track the animals in a video."""
+    from robofish.video_tracking import VideoJob, track_video
+    from tracking.calibration import Calibration
+    from tracking.tank import Tank
+
+    job = VideoJob(
+        source,
+        animals,
+        out,
+        fps=fps,
+        times=times,
+        calibration=Calibration.load(calibration) if calibration else None,
+        tank=None if tank is None else Tank.parse(tank),
+        masks=mask or (),
+        light=light,
+        body_px=body_px,
+        overlay=overlay,
+        details=details,
+    )
+    print("\n".join(track_video(job)))
