@@ -80,6 +80,7 @@ class Table:
     header: list[str]
     above: list[list[str]]  # the rows before the header
     skip: int  # lines before the first row of data
+    unnamed: int  # columns after the last name
 
     @classmethod
     def find(cls, path: Path, is_header: Callable[[list[str]], bool]) -> "Table | None":
@@ -90,10 +91,11 @@ class Table:
             above: list[list[str]] = []
             for number, line in enumerate(lines, 1):
                 cells = [cell.strip() for cell in next(_split([line[: csv.field_size_limit()]], separator), [])]
+                width = len(cells)
                 while cells and not cells[-1]:
                     cells.pop()
                 if cells and is_header([key(cell) for cell in cells]):
-                    return cls(path, separator, cells, above, number)
+                    return cls(path, separator, cells, above, number, width - len(cells))
                 above += [cells] if cells else []
         return None
 
@@ -136,7 +138,7 @@ class Table:
                     raise InputError(f"line {short[0]} has {len(short[1])} cells where {width} are expected")
                 elif len(row) < width:
                     short = line, row
-                elif any(map(str.strip, row[width:])):
+                elif any(map(str.strip, row[width + self.unnamed :])):
                     raise InputError(
                         f"line {line} has {len(row)} cells where {width} are expected; "
                         f"put quotes round any cell that holds {self.separator!r}"

@@ -76,6 +76,7 @@ DLC_POINTS = np.concatenate([np.nan_to_num(BODY), np.where(np.isnan(BODY[..., :1
 FILES = {
     "long": text("Frame,ID,X,Y", [(f, float(a), x, y) for f, a, x, y in SEEN[::-1]]),
     "long in ms": text("time_ms,name,x_px,y_px,vel_x,vel_y", [(100 * f, a, x, y, 0, 0) for f, a, x, y in SEEN]),
+    "long with remarks": text("frame,fish,x,y,", [(*row, "looks fine") for row in SEEN]),
     "wide": text("a_x a_y b_x b_y", XY.reshape(3, 4), " "),
     "tracktor": text(",frame,pos_x,pos_y,id", [(i, float(f), x, y, "AB"[a]) for i, (f, a, x, y) in enumerate(SEEN)]),
     "fasttrack": text("xHead\txBody\tyBody\timageNumber\tid", [(0, x, y, f, a) for f, a, x, y in SEEN], "\t"),

@@ -47,7 +47,10 @@ def read(table: Table, given: Given) -> Track:
     poses = np.vstack([np.stack(xy, axis=2)[block, row], np.full((len(unseen), 2), np.nan)])
     frames, ms = numbers[:2, np.r_[row, unseen]]
     time_s = ms / 1000 if np.isfinite(ms).all() else None  # a folder of images has no rate
-    in_cm = not pixels and set(np.char.lower(texts[n:])[seen]) == {"cm"}
+    unit, *others = np.unique(np.char.lower(texts[n:])[seen]).tolist()
+    if others:
+        raise InputError(f"has both {unit!r} and {others[0]!r} under coordinateUnit; expected one unit throughout")
+    in_cm = unit == "cm" and not pixels
     track = from_rows(frames, agents + agents[:1] * len(unseen), poses, given, time_s, "cm" if in_cm else "px")
     if not in_cm or given.walls:
         return track
