@@ -9,7 +9,8 @@ from numba import njit
 from tracking.blobs import Backdrop, read_only
 
 INTRUDER_BODIES = 1.2  # a changed patch that holds a square this wide is no animal
-SCENERY_S = 60.0  # an intruder that stays for this long starts to fade into the background
+SCENERY_S = 30.0  # an intruder that keeps still for this long is part of the scene
+_STILL = 0.1  # of the cells that it covers may change meanwhile
 MAX_GAIN = 3.0  # a greater change of light counts as an intruder
 _MAX_CELLS = 128  # along a side
 _STRIPES = 64  # a frame teaches one stripe of the picture
@@ -23,11 +24,12 @@ class Background:
     def __init__(self, empty: np.ndarray, body_px: float, threshold: float) -> None:
         cell_px = math.ceil(max(INTRUDER_BODIES * body_px / 2, max(empty.shape) / _MAX_CELLS))
         self.backdrop, self.intruded = Backdrop.of(empty.copy(), cell_px), False
-        self._threshold, self._stripe, self._clear_s = float(threshold), 0, math.nan
+        self._threshold, self._stripe = float(threshold), 0
+        self._still, self._still_s = self.backdrop.covered, math.inf  # what has been covered since when
         inside = np.flatnonzero(empty)
         self._probes = np.sort(np.random.default_rng(0).choice(inside, _LIGHT_PROBES))
 
-    def compare(self, frame: np.ndarray) -> None:
+    def compare(self, frame: np.ndarray, time_s: float) -> None:
         """Bring `backdrop` and `intruded` up to this frame."""
         empty, _, dim, _, cell_px = self.backdrop
         ratios = np.sort(frame.take(self._probes) / empty.take(self._probes))
@@ -36,12 +38,18 @@ class Background:
         covered = cv2.erode(changed, _SOLID, borderValue=0)
         self.intruded = cv2.countNonZero(covered) > 0
         self.backdrop = Backdrop(empty, gain, dim, cv2.dilate(covered, _MARGIN) if self.intruded else covered, cell_px)
+        if self.intruded and np.count_nonzero(covered != self._still) > _STILL * np.count_nonzero(covered):
+            self._still, self._still_s = covered, time_s
+        elif not self.intruded:
+            self._still, self._still_s = covered, math.inf
 
-    def learn(self, frame: np.ndarray, time_s: float, spared: np.ndarray) -> None:
+    def outdated(self, time_s: float) -> bool:
+        """Whether the scene has changed for good, so that a new background is needed."""
+        return time_s - self._still_s > SCENERY_S
+
+    def learn(self, frame: np.ndarray, spared: np.ndarray) -> None:
         """Move one stripe towards the frame, except in the `spared` boxes (left, top, right, bottom)."""
-        if not self.intruded or math.isnan(self._clear_s):
-            self._clear_s = time_s
-        if not self.intruded or time_s - self._clear_s > SCENERY_S:
+        if not self.intruded:
             self._stripe = (self._stripe + 1) % _STRIPES
             top, bottom = (len(frame) * stripe // _STRIPES for stripe in (self._stripe, self._stripe + 1))
             _learn(read_only(frame), self.backdrop.empty, self.backdrop.gain, top, bottom, spared)

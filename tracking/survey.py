@@ -14,6 +14,7 @@ NOISE_LEVELS = 4.0  # and no nearer to the background than this
 MIN_BODY_PX = 5.0
 _USUAL_DEPTH = 0.5  # assumed if a first frame shows no animal
 _LIGHT_QUANTILE = 0.75  # over time, of each pixel
+_SOLID = 2.5  # mass per depth and product of the standard deviations: 4 to 12 in animals, about 1 in flicker
 _STILL_BODIES = 10  # the picture is taken to be this many bodies across when searching it for animals that never move
 
 
@@ -36,7 +37,7 @@ def from_first_frame(frame: np.ndarray, animals: int, body_px: float, area: np.n
     noise = _noise(frame, closed)
     depth = max((blob.depth for blob in _outlines(frame, closed, noise, body_px)), default=_USUAL_DEPTH)
     threshold = _threshold(depth, noise)
-    found = _heaviest([blob for blob in _blobs(frame, closed, threshold) if _fits(blob.body, body_px)], animals, depth)
+    found = _heaviest(_standing(frame, closed, threshold, body_px), animals, depth)
     usual = Body(0, 0, 0, depth * body_px**2 / 10, body_px / 4.5, body_px / 18, 0)
     empty = _within(_paint_out(smooth, closed, found, body_px), area)
     return Scene(empty, light, threshold, depth, found[-1].body if found else usual, len(found))
@@ -76,11 +77,12 @@ def _from_motion(frames: list[np.ndarray], animals: int, area: np.ndarray, light
     # The heaviest blobs are animals that touch.
     lighter = sorted((blob.body for blob in blobs), key=lambda body: body.mass)[: math.ceil(0.8 * len(blobs))]
     body = Body(*np.median(lighter, axis=0).tolist())
-    if not _fits(body, body.length_px) or body.length_px > min(empty.shape):
+    solid = body.mass > _SOLID * depth * body.along_px * body.across_px
+    if not (solid and _fits(body, body.length_px) and body.length_px < min(empty.shape)):
         return None
     count = int(np.median([sum(_headcount(blob, body, depth) for blob in some) for some in moving]))
     closed = _within(_close(lightest, body.length_px), area)
-    alike = [b for b in _blobs(empty, closed, threshold) if _fits(b.body, body.length_px) and _like(b, body, depth)]
+    alike = [blob for blob in _standing(lightest, closed, threshold, body.length_px) if _like(blob, body, depth)]
     still = _heaviest(alike, max(animals - count, 0), depth)
     empty = _within(_paint_out(empty, closed, still, body.length_px), area)
     return Scene(empty, light, threshold, depth, body, count + len(still))
@@ -104,8 +106,9 @@ def _from_shape(frame: np.ndarray, animals: int, area: np.ndarray, light: bool |
 def _outlines(frame: np.ndarray, empty: np.ndarray, noise: float, body_px: float | None) -> list[Blob]:
     """Possible animals of unknown depth: those of the highest threshold that outlines any."""
     for depth in 0.9 * 0.7 ** np.arange(8):
-        blobs = [blob for blob in _blobs(frame, empty, _threshold(depth, noise)) if blob.depth > 0.7 * depth]
-        blobs = [blob for blob in blobs if _fits(blob.body, body_px or blob.body.length_px)]
+        blobs = [
+            blob for blob in _standing(frame, empty, _threshold(depth, noise), body_px) if blob.depth > 0.7 * depth
+        ]
         if blobs or 0.7 * depth < 2 * NOISE_LEVELS * noise:
             break
     return [blob for blob in blobs if blob.depth > 2 * NOISE_LEVELS * noise]
@@ -118,11 +121,29 @@ def _moves_light(frames: list[np.ndarray], median: np.ndarray, area: np.ndarray)
         x, y = cv2.minMaxLoc(cv2.blur(cv2.absdiff(frame, median), (3, 3)), area)[3]
         around = np.median(median[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1])
         vote += max(frame[y, x] - around, median[y, x] - around, key=abs)
-    return vote > 0
+    return bool(vote > 0)
 
 
 def _blobs(frame: np.ndarray, empty: np.ndarray, threshold: float) -> list[Blob]:
     return Detector(frame.shape, threshold, 2, threshold * MIN_BODY_PX / 2).detect(frame, Backdrop.of(empty))
+
+
+def _standing(frame: np.ndarray, closed: np.ndarray, threshold: float, body_px: float | None) -> list[Blob]:
+    """The blobs that could be animals, though nothing shows that they move."""
+    blobs = _blobs(frame, closed, threshold)
+    return [blob for blob in blobs if _fits(blob.body, body_px or blob.body.length_px) and _surrounded(blob, frame)]
+
+
+def _surrounded(blob: Blob, frame: np.ndarray) -> bool:
+    """Whether it is lighter on nearly all sides, as it is not beside a corner or a notch of the tank."""
+    x, y = blob.pixels[:, :2].T.astype(int)
+    reach = math.ceil(2 * blob.body.across_px) + 1
+    left, top = max(x.min() - reach, 0), max(y.min() - reach, 0)
+    patch = frame[top : y.max() + reach + 1, left : x.max() + reach + 1]
+    own = np.zeros_like(patch)
+    own[y - top, x - left] = 1
+    ring = patch[cv2.dilate(own, np.ones((2 * reach + 1,) * 2, np.uint8)) > own]
+    return bool(ring.size and np.mean(ring < (np.median(frame[y, x]) + np.quantile(ring, 0.9)) / 2) < 0.25)
 
 
 def _heaviest(blobs: list[Blob], count: int, depth: float) -> list[Blob]:

@@ -67,7 +67,10 @@ class Tracker:
         frame = cv2.bitwise_not(self._checked(frame)) if self.scene.light else self._checked(frame)
         if not time_s > self._time_s:
             raise InputError(f"a frame at {time_s:g} s follows one at {self._time_s:g} s; times must increase")
-        self._background.compare(frame)
+        if self._background.outdated(time_s):
+            empty = from_first_frame(frame, len(self._animals), self._body_px, self.scene.empty, light=False).empty
+            self._background = Background(empty, self._body_px, self.scene.threshold)
+        self._background.compare(frame, time_s)
         self._leash.report(lure_px, time_s)
         guesses = [animal.guess(time_s) for animal in self._animals]
         guesses[0] = self._leash.guide(guesses[0])
@@ -84,7 +87,7 @@ class Tracker:
         self._time_s = time_s
         reach = _SPARED_BODIES * self._body_px
         spared = _boxes([(animal.body.at, reach) for animal in self._animals if animal.seen_s > -math.inf])
-        self._background.learn(frame, time_s, spared)
+        self._background.learn(frame, spared)
         return self._report(time_s)
 
     def _checked(self, frame: np.ndarray) -> np.ndarray:
@@ -125,8 +128,8 @@ def warm_up() -> None:
     """Load the kernels, which takes seconds after an installation. A new `Tracker` does so too."""
     frame, body = np.ones((8, 8), np.uint8), Body(1.0, 1.0, 0.0, 1.0, 1.0, 1.0, 0.0)
     background, silhouette = Background(frame, 1.0, 0.5), Silhouette(body, 1.0)
-    background.compare(frame)
-    background.learn(frame, 0.0, _boxes([]))
+    background.compare(frame, 0.0)
+    background.learn(frame, _boxes([]))
     [blob] = Detector(frame.shape, 0.5, 1, 0.0).detect(frame - 1, background.backdrop)
     blob.distance(0j)
     silhouette.learn(blob, body)

@@ -119,7 +119,7 @@ def test_a_fish_that_follows_and_then_covers_the_lure_keeps_its_identity(follow,
 def test_bodies_that_hide_each_other_wholly_part_with_the_right_identities(follow):
     scenes = [[[0.1 * i, 0, 0], [0.1 * i, np.interp(i, [10, 30, 60, 80], [4, 0, 0, -4]), 0]] for i in range(100)]
     run = follow(scenes, spoil=lambda i, frame: np.maximum(frame, 70))  # two are no darker than one
-    assert np.nanmax(run.error(scenes)) < 0.7
+    assert np.nanmax(run.error(scenes)) < 1 and run.error(scenes)[80:].max() < 0.1
     assert (run.status[:, 0] == Status.MEASURED).all() and (run.status[75:] == Status.MEASURED).all()
 
 
@@ -156,11 +156,20 @@ def test_a_hand_is_reported_makes_no_tracks_and_leaves_no_trace(follow):
     assert np.nanmax(run.error(scenes)[run.status == Status.MEASURED]) < 0.1
 
 
-def test_a_hand_in_the_first_frame_fades_from_the_background(follow):
-    scenes = [[[-20, 20, 0], [5, 0, 1]]] * 2500
+def test_a_hand_in_the_first_frame_is_forgotten_after_half_a_minute(follow):
+    scenes = [[[-20, 20, 0], [5, 0, 1]]] * 200
     run = follow(scenes, hands=[0], step_s=0.2)
-    assert not run.intruded[-100:].any()
-    assert run.error(scenes)[-100:].max() < 0.3
+    assert run.intruded[1:150].all() and not run.intruded[155:].any()
+    assert run.error(scenes)[155:].max() < 0.15
+
+
+def test_a_hand_that_moves_never_becomes_background(follow):
+    def reach(i, frame):
+        return cv2.circle(frame, pixel(10 * np.sin(i / 10), 0), 50, 60, cv2.FILLED) if 0 < i < 400 else frame
+
+    run = follow([[[-20, 20, 0]]] * 410, spoil=reach, step_s=0.2)
+    assert np.flatnonzero(run.intruded).tolist() == list(range(1, 400))
+    assert (run.status == [Status.MEASURED, Status.MISSING]).all()
 
 
 def test_darkness_is_an_intrusion_that_passes(follow):

@@ -1,0 +1,92 @@
+"""The tracker on two real clips and on altered copies of them, told only the number of animals.
+
+Points are matched within half a body length. A switch is a change in which track a point is matched to. Each copy is
+scored against the clip's reference, which is another tracker's output, and against our own run on the plain clip.
+"""
+
+import csv
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from tracking.survey import from_samples
+from tracking.track import TICK_S, Status
+from tracking.tracker import Tracker
+from tracking.video import Video
+
+FOLDER = Path(os.environ.get("ROBOFISH_DATA", Path(__file__).parents[2] / "shared" / "data")) / "video"
+CLIPS = {"guppies": (8, 38.0), "zebrafish": (14, 36.0)}  # animals, and body length in pixels
+
+
+class Copy(NamedTuple):
+    alter: Callable[[np.ndarray], np.ndarray] = lambda frame: frame
+    restore: Callable[[np.ndarray], np.ndarray] = lambda poses: poses
+    step: int = 1
+
+
+def murky(frame: np.ndarray) -> np.ndarray:
+    return cv2.convertScaleAbs(frame / np.float32(2) + cv2.randn(np.empty(frame.shape, np.float32), 40, 5))
+
+
+COPIES = {
+    "plain": Copy(),
+    "mirrored": Copy(cv2.transpose, lambda poses: poses[..., [1, 0, 2]] * (1, 1, -1) - (0, 0, np.pi / 2)),
+    "backwards": Copy(step=-1),
+    "inverted": Copy(cv2.bitwise_not),
+    "half size": Copy(cv2.pyrDown, lambda poses: poses * (2, 2, 1)),
+    "murky": Copy(murky),
+    "every 2nd frame": Copy(step=2),
+    "every 4th frame": Copy(step=4),
+}
+
+
+def track(frames: list[np.ndarray], animals: int) -> np.ndarray:
+    """Measured poses (frames, animals, 3). The tracker is not told that frames were left out."""
+    area = np.full_like(frames[0], 255)
+    scene = from_samples(frames[:: len(frames) // 25], animals, area)
+    tracker = Tracker(frames[0], animals, scene.body.length_px, area, scene=scene)
+    results = (tracker.update(frame, i * TICK_S) for i, frame in enumerate(frames))
+    return np.array([np.where((status == Status.MEASURED)[:, None], poses, np.nan) for poses, status in results])
+
+
+def reference(name: str, frames: int, animals: int) -> np.ndarray:
+    poses = np.full((frames, animals, 3), np.nan)
+    with (FOLDER / f"{name}_reference.csv").open() as file:
+        for row in csv.DictReader(file):
+            poses[int(row["frame"]), int(row["agent"])] = row["x_px"], row["y_px"], row.get("heading_rad", np.nan)
+    return poses
+
+
+def score(poses: np.ndarray, truth: np.ndarray, body_px: float) -> tuple[float, int, int, float]:
+    """Recall; switches; those among them at which `truth` resumes after a gap; and how often head and tail agree."""
+    partners: dict[int, tuple[int, int]] = {}
+    turns, switches, resumed = [], 0, 0
+    for frame, (found, true) in enumerate(zip(poses, truth, strict=True)):
+        distance = np.fmin(np.linalg.norm(true[:, None, :2] - found[:, :2], axis=2), body_px)
+        for i, j in zip(*linear_sum_assignment(distance), strict=True):
+            if distance[i, j] < body_px / 2:
+                partner, when = partners.get(i, (j, frame))
+                switches, resumed = switches + (partner != j), resumed + (partner != j and frame - when > 1)
+                partners[i] = j, frame
+                turns.append(true[i, 2] - found[j, 2])
+    forward = np.nan if np.isnan(turns).all() else np.mean(np.cos(turns) > 0)
+    return len(turns) / np.isfinite(truth[..., 0]).sum(), switches, resumed, float(forward)
+
+
+if __name__ == "__main__":
+    cv2.setNumThreads(1)
+    print("| Clip | Copy | Recall | Switches (after a gap in the reference) | Head right | Switches against plain |")
+    print("| --- " * 6 + "|")
+    for name, (animals, body_px) in CLIPS.items():
+        frames = [frame for _, frame in Video(FOLDER / name)]
+        truth, plain = reference(name, len(frames), animals), track(frames, animals)
+        for title, (alter, restore, step) in COPIES.items():
+            poses = restore(track([alter(frame) for frame in frames[::step]], animals))
+            recall, switches, resumed, forward = score(poses, truth[::step], body_px)
+            head, own = "" if np.isnan(forward) else f"{forward:.3f}", score(poses, plain[::step], body_px)[1]
+            print(f"| {name} | {title} | {recall:.3f} | {switches} ({resumed}) | {head} | {own} |", flush=True)

@@ -1,0 +1,95 @@
+"""A fish follows the lure closely, and often swims over it, under the mock camera with all its flaws.
+
+The tracker is told where the robot was 80 ms ago, carried forward at its speed then. The lure trails the robot by up
+to 1 cm. A frame is confused if exchanging the two measured positions would bring them nearer to the truth.
+"""
+
+import argparse
+import cmath
+from collections import deque
+from collections.abc import Iterator
+from itertools import groupby, islice
+
+import cv2
+import numpy as np
+
+from hardware.mock.optics import true_calibration
+from hardware.mock.picture import Painter
+from tracking.tank import Tank
+from tracking.track import RATE_HZ, TICK_S, Status
+from tracking.tracker import Tracker
+
+TANK, BODY_CM, REACH_CM, WALL_CM = Tank.parse("100x100"), 3.0, 47.0, 49.4
+TRAIL_CM, LATE_TICKS = 1.0, 2
+
+
+def following(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The poses of lure and fish, the robot's position, and its position as reported."""
+    robot = lure = velocity = 0j
+    fish, fish_speed, fish_heading, lure_heading = -6 + 0j, 0.0, 0.0, 0.0
+    path, reports = deque([lure] * 21, 21), deque([robot] * (LATE_TICKS + 1), LATE_TICKS + 1)
+    while True:
+        goal, speed = complex(*rng.uniform(-1.3, 1.3, 2).clip(-1, 1)) * REACH_CM, rng.choice([0, 4, 8, 12, 20])
+        behind, aside = rng.choice([0, 3, 10, 20]), complex(*rng.normal(0, 1, 2))
+        for _ in range(rng.integers(RATE_HZ, 5 * RATE_HZ)):
+            velocity += _at_most(_at_most(3 * (goal - robot), speed) - velocity, 60 * TICK_S)
+            robot += velocity * TICK_S
+            step = robot - _at_most(0.65 * (robot - lure), TRAIL_CM) - lure
+            lure += step
+            lure_heading += cmath.phase(step / cmath.rect(1, lure_heading)) * min(abs(step), 0.5)
+            path.appendleft(lure)
+            reports.appendleft(robot + velocity * LATE_TICKS * TICK_S)
+
+            way = path[behind] + aside + 0.3 * (path[behind] - path[min(behind + 1, 20)]) / TICK_S - fish
+            turn = cmath.phase(way / cmath.rect(1, fish_heading))
+            fish_heading += np.clip(0.3 * turn * min(abs(way), 1), -0.4, 0.4) + rng.normal(0, 0.04)
+            kick = min(2.5 * abs(way), 12) if rng.random() < 0.2 else 0  # it bursts and coasts
+            fish_speed = min(0.88 * fish_speed + kick, 35)
+            fish += cmath.rect(fish_speed * TICK_S, fish_heading)
+            fish = complex(*np.clip([fish.real, fish.imag], -WALL_CM, WALL_CM))
+            poses = np.array([[lure.real, lure.imag, lure_heading], [fish.real, fish.imag, fish_heading]])
+            yield poses, np.array([robot.real, robot.imag]), np.array([reports[-1].real, reports[-1].imag])
+
+
+def _at_most(vector: complex, length: float) -> complex:
+    return vector if abs(vector) <= length else vector * length / abs(vector)
+
+
+def measure(pixels: int, minutes: float, seed: int) -> str:
+    calibration, rng = true_calibration(TANK, pixels, tilt_deg=8, distortion=-0.1), np.random.default_rng(seed)
+    painter, body_px = Painter(TANK, calibration, BODY_CM, rng.spawn(1)[0], flaws=True), BODY_CM * calibration.px_per_cm
+    tracker, rows = None, []
+    for tick, (truth, robot, reported) in enumerate(islice(following(rng), round(minutes * 60 * RATE_HZ))):
+        frame = painter.paint(truth, tick * TICK_S, base_cm=robot)
+        tracker = tracker or Tracker(frame, 2, body_px, calibration.area(TANK.outline, round(body_px / 2)))
+        poses, status = tracker.update(frame, tick * TICK_S, calibration.to_image(reported[None])[0])
+        rows.append((truth, calibration.to_tank(poses), status == Status.MEASURED, tracker.touching.any()))
+    truth, poses, measured, touching = map(np.array, zip(*rows, strict=True))
+    error, exchanged = (np.linalg.norm(poses[:, order, :2] - truth[..., :2], axis=2) * 10 for order in ([0, 1], [1, 0]))
+    confused = np.nansum(exchanged, axis=1) < np.nansum(error, axis=1)
+    longest = max((len(list(run)) for wrong, run in groupby(confused) if wrong), default=0)
+    cells = (
+        f"{pixels} px, seed {seed}",
+        f"{touching.mean():.0%}",
+        f"{measured.mean():.2%}",
+        f"{confused.mean():.3%}",
+        f"{longest * TICK_S:.2f} s",
+        f"{np.median(error[measured]):.2f} mm",
+        f"{np.median(error[measured & touching[:, None]]):.2f} mm",
+        f"{np.quantile(error[measured], 0.99):.1f} mm",
+        f"{(np.cos(poses[..., 2] - truth[..., 2])[measured] > 0).mean():.2%}",
+    )
+    return f"| {' | '.join(cells)} |"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pixels", type=int, nargs="+", default=[512, 2048])
+    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    cv2.setNumThreads(1)
+    print("| Camera | Touching | Measured | Confused | Longest | Median error | When touching | 99th | Head right |")
+    print("| --- " * 9 + "|")
+    for side in args.pixels:
+        print(measure(side, args.minutes, args.seed))

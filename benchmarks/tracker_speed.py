@@ -1,0 +1,82 @@
+"""Milliseconds of one core for a frame, without decoding, beside OpenCV's MOG2 on the same frames; and memory.
+
+Each frame is painted or decoded just before it is tracked, as it would be in use, so the caches are not flattered.
+"""
+
+import time
+import tracemalloc
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import cv2
+import numpy as np
+from tracker_clips import CLIPS, FOLDER
+from tracker_following import BODY_CM, TANK, following
+
+from hardware.mock.optics import true_calibration
+from hardware.mock.picture import Painter
+from tracking.survey import from_samples
+from tracking.track import TICK_S
+from tracking.tracker import Tracker
+from tracking.video import Video
+
+Frames = Iterable[tuple[np.ndarray, np.ndarray | None]]  # each with the robot's reported position
+MOG2_FRAMES = 40
+
+
+def mock(pixels: int, bodies: int = 2, hand: bool = False) -> tuple[Tracker, Iterator]:
+    calibration, rng = true_calibration(TANK, pixels, tilt_deg=8, distortion=-0.1), np.random.default_rng(0)
+    painter, body_px = Painter(TANK, calibration, BODY_CM, rng, flaws=True), BODY_CM * calibration.px_per_cm
+    frames = (
+        (
+            painter.paint(poses[:bodies], tick * TICK_S, (20 * np.sin(tick / 20), 0) if hand and tick else None, robot),
+            calibration.to_image(reported[None])[0],
+        )
+        for tick, (poses, robot, reported) in enumerate(following(rng))
+    )
+    return Tracker(next(frames)[0], 2, body_px, calibration.area(TANK.outline, round(body_px / 2))), frames
+
+
+def clip(name: str) -> tuple[Tracker, Frames]:
+    video, animals = Video(FOLDER / name), CLIPS[name][0]
+    samples, area = video.sample(25), np.full(video.shape, 255, np.uint8)
+    scene = from_samples(samples, animals, area)
+    return Tracker(samples[0], animals, scene.body.length_px, area, scene=scene), ((frame, None) for _, frame in video)
+
+
+def timed(tracker: Tracker, frames: Frames) -> str:
+    mog2, ours, theirs = cv2.createBackgroundSubtractorMOG2(), [], []
+    for i, (frame, lure_px) in enumerate(islice(frames, 3000)):
+        start = time.thread_time()
+        tracker.update(frame, i * TICK_S, lure_px)
+        ours.append(1000 * (time.thread_time() - start))
+        if i < MOG2_FRAMES:
+            start = time.thread_time()
+            mog2.apply(frame)
+            theirs.append(1000 * (time.thread_time() - start))
+    mean, baseline = np.mean(ours), np.median(theirs)
+    return f"{mean:.2f} | {np.quantile(ours, 0.99):.2f} | {baseline:.1f} | {baseline / mean:.0f}"
+
+
+def growth_kb(tracker: Tracker, frames: Frames, count: int) -> float:
+    """Of Python's and NumPy's memory, between the end of one run of `count` frames and the end of the next."""
+    tracemalloc.start()
+    held = []
+    for i, (frame, lure_px) in enumerate(islice(frames, 2 * count), 1):
+        tracker.update(frame, i * TICK_S, lure_px)
+        if i % count == 0:
+            held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    return (held[1] - held[0]) / 1000
+
+
+if __name__ == "__main__":
+    cv2.setNumThreads(1)
+    print("| Scene | Mean, ms | 99th percentile | MOG2, ms | Ratio |\n| --- | --- | --- | --- | --- |")
+    print(f"| Lure and fish, 2048 px | {timed(*mock(2048))} |")
+    print(f"| Lure alone, 2048 px | {timed(*mock(2048, bodies=1))} |")
+    print(f"| A hand in view, 2048 px | {timed(*mock(2048, hand=True))} |")
+    print(f"| Lure and fish, 512 px | {timed(*mock(512))} |")
+    for name in CLIPS if FOLDER.is_dir() else ():
+        print(f"| {name.capitalize()} clip | {timed(*clip(name))} |")
+    print(f"\nMemory grew by {growth_kb(*mock(512), 5000):.1f} kB over 5,000 frames.")
