@@ -56,6 +56,7 @@ class Summary:
     seconds: float
     coverage: float  # share of the scored time in which all agents were tracked
     cleaning: Cleaning
+    columns: dict[str, str]  # the user's own, such as sex or temperature
     values: dict[str, float]  # one for each metric; NaN where the trial cannot supply it
     counts: dict[str, np.ndarray]  # histograms of the time steps, on `grids`
     goal_waits: np.ndarray  # (goals, 2): seconds, and 1 if the goal was reached by then
@@ -126,10 +127,13 @@ def summarise(track: Track, scoring: Scoring, valid: np.ndarray | None = None) -
     scored = track.scored(motion.time_s)
     seconds, end_s = (scored.sum() - 1) * TICK_S, motion.time_s[-1]
     goals = [goal for goal in track.goals if track.scored(np.array([goal.set_s]))[0] and goal.set_s <= end_s + 1e-6]
-    waits = np.array([((g.reached_s or end_s) - g.set_s, g.reached_s is not None) for g in goals], float).reshape(-1, 2)
+    spans = np.array([(g.set_s, g.reached_s or end_s, g.reached_s is not None) for g in goals], float).reshape(-1, 3)
+    held_s = np.interp(spans[:, :2], motion.time_s, (~scored).cumsum() * TICK_S)  # a hold is no part of a wait
+    waits = np.column_stack([np.diff(spans[:, :2] - held_s).clip(0), spans[:, 2]])
     values["goals_per_min"] = 60 * waits[:, 1].sum() / seconds if goals and seconds else np.nan
     values["time_to_goal_s"] = _mean(waits[waits[:, 1] == 1, 0])
 
+    present = [agent.role == "fish" or track.status[:, i].any() for i, agent in enumerate(track.agents)]
     shown = np.s_[list(pairs[0]), : _PATH_SECONDS * RATE_HZ : VELOCITY_TICKS]
     return Summary(
         name=track.name,
@@ -137,8 +141,9 @@ def summarise(track: Track, scoring: Scoring, valid: np.ndarray | None = None) -
         condition=track.condition,
         origin=track.origin,
         seconds=float(seconds),
-        coverage=_mean((motion.valid[0] & motion.valid[1])[scored]),
+        coverage=_mean(motion.valid[present].all(axis=0)[scored]),
         cleaning=motion.cleaning,
+        columns=track.info.get("columns", {}),
         values={name: values[name] for name in METRICS},
         counts={name: histogram(samples[name], grid) for name, grid in grids(motion.tank, scoring).items()},
         goal_waits=waits,

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, fields
 from importlib.resources import files
 from itertools import combinations
@@ -12,7 +13,7 @@ import jinja2
 
 from evaluation import figures
 from evaluation.gap import Measure
-from evaluation.metrics import METRICS, Scoring
+from evaluation.metrics import METRICS, Scoring, Summary
 from evaluation.ranking import ROUNDS, Gap, Probe, Ranking
 from tracking.motion import Cleaning
 from tracking.spreadsheet import write_table
@@ -35,6 +36,7 @@ class Report:
     warnings: list[str]
     notes: list[str]
     provenance: dict[str, Any]
+    unranked: Sequence[Summary] = ()
 
     @property
     def rankings(self) -> list[Ranking]:
@@ -97,16 +99,8 @@ def write_report(folder: Path, report: Report) -> None:
         [*(field.name for field in fields(Gap)), "scaled_gap", "unit", "family"],
         ([*astuple(g), g.gap / g.scale, *METRICS[g.metric][1:]] for ranking in report.rankings for g in ranking.gaps),
     )
-    columns = ("animal", "condition", "origin", "seconds", "coverage")
-    write_table(
-        folder / "trials.csv",
-        ["trial", "probe", *columns, *METRICS, *Cleaning._fields],
-        (
-            [trial.name, probe.name, *(getattr(trial, c) for c in columns), *trial.values.values(), *trial.cleaning]
-            for probe in probes
-            for trial in probe.real
-        ),
-    )
+    trials = [(probe.name, trial) for probe in probes for trial in probe.real]
+    _write_trials(folder / "trials.csv", trials + [("", trial) for trial in report.unranked])
     templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     templates.filters["image"] = lambda svg: "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
     page = templates.from_string(files("evaluation").joinpath("templates/report.html").read_text(encoding="utf-8"))
@@ -117,6 +111,17 @@ def write_report(folder: Path, report: Report) -> None:
         sections=[_section(probe, ranking, report) for ranking in report.rankings for probe in ranking.probes],
     )
     (folder / "report.html").write_text(html, encoding="utf-8")
+
+
+def _write_trials(path: Path, trials: list[tuple[str, Summary]]) -> None:
+    facts = ("animal", "condition", "origin", "seconds", "coverage")
+    ours = ["trial", "probe", *facts, *METRICS, *Cleaning._fields]
+    theirs = list(dict.fromkeys(name for _, trial in trials for name in trial.columns))
+    rows = (
+        [t.name, probe, *(getattr(t, f) for f in facts), *t.values.values(), *t.cleaning, *map(t.columns.get, theirs)]
+        for probe, t in trials
+    )
+    write_table(path, ours + [f"own_{name}" if name in ours else name for name in theirs], rows)
 
 
 def _result(ranking: Ranking) -> dict[str, Any]:

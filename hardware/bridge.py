@@ -1,79 +1,151 @@
 """The ZeroMQ link between tracker and controller: poses one way, the robot's own position the other.
 
-Both ends are DEALER sockets, which queue until the peer is there, so it does not matter who starts first.
-Every message is one part of JSON.
+Both ends are DEALER sockets, which queue until the peer is there, so it does not matter who starts first. Every
+message is one part of JSON, and states how things are rather than what has changed, so a lost one does no harm.
 """
 
-from contextlib import suppress
-from typing import Generic, Literal, Self, TypeVar
+import ipaddress
+import re
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 import zmq
-from pydantic import BaseModel, FiniteFloat, ValidationError
+import zmq.auth
+from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
+from zmq.auth.thread import ThreadAuthenticator
 
-from tracking.errors import RigError
+from tracking.errors import InputError, RigError
 
-MAX_MESSAGE_BYTES = 65536
+MAX_MESSAGE_BYTES = 1_000_000
+ENDS = ("controller", "tracker")
+_Point = tuple[FiniteFloat, FiniteFloat]
+_Pose = tuple[FiniteFloat, FiniteFloat, FiniteFloat] | None
+_Status = Literal[0, 1, 2]  # `tracking.track.Status`
 
 
 class _Message(BaseModel):
     version: Literal[1] = 1
     sequence: int
-    time_s: FiniteFloat
+    time_s: FiniteFloat  # on the tracker's clock
 
 
 class Poses(_Message):
-    """`sequence` counts camera frames, and `time_s` is the frame's capture time. The lure is first, then the fish."""
+    """`sequence` counts camera frames, and `time_s` is the frame's capture time."""
 
     kind: Literal["poses"] = "poses"
-    poses: list[tuple[float, float, float] | None]  # x, y in cm, and heading in rad
-    status: list[Literal[0, 1, 2]]  # `tracking.track.Status`
+    poses: tuple[_Pose, _Pose]  # of the lure and the fish: x, y in cm, and heading in rad
+    status: tuple[_Status, _Status]
+    read_s: FiniteFloat | None = None  # when the tracker had the frame in hand
+    intruded: bool = False
+    touching: bool = False
+    video: str | None = None  # the name under which this frame is being recorded
+    video_dropped: int = 0
+    fault: str | None = None
+
+
+class Picture(_Message):
+    """A few times a second, for the console and the doctor."""
+
+    kind: Literal["picture"] = "picture"
+    jpeg: str  # in base 64
+    brightness: FiniteFloat  # the median grey level in the tank
+    clipped: FiniteFloat  # the share of the tank that is white
+    settings: dict[str, Any] = {}
 
 
 class RobotState(_Message):
     """Where the robot itself says that it is. `sequence` is that of the newest poses which the controller has."""
 
     kind: Literal["robot"] = "robot"
-    position_cm: tuple[float, float] | None
-    velocity_cm_s: tuple[float, float]
+    position_cm: _Point | None
+    velocity_cm_s: _Point
+    lure: bool = True  # whether it is in the tank
+    video: Annotated[str, Field(pattern=r"^[\w-]{1,100}$")] | None = None  # the name to record under
 
 
-Incoming = TypeVar("Incoming", bound=_Message)
+Message = Poses | Picture | RobotState
+_READER: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="kind")])
 
 
-class Bridge(Generic[Incoming]):
-    """One end of the link. Without an address it listens on a free loopback port, which `address` then names."""
+def check_address(address: str, keys: object) -> None:
+    if not (parts := re.fullmatch(r"tcp://([\w.-]+):(\d{1,5}|\*)", address)):
+        raise InputError(f"cannot read {address!r} as an address; expected tcp://HOST:PORT")
+    with suppress(ValueError):
+        if ipaddress.ip_address(parts[1]).is_loopback:
+            return
+    if not keys:
+        raise InputError(f"{address} is not loopback, so it needs keys; run `robofish keys`, and set rig.bridge.keys")
 
-    def __init__(self, incoming: type[Incoming], address: str | None = None) -> None:
-        self._incoming = incoming
-        self._socket: zmq.Socket = zmq.Context.instance().socket(zmq.DEALER)
-        self._socket.set(zmq.LINGER, 0)
-        self._socket.set(zmq.MAXMSGSIZE, MAX_MESSAGE_BYTES)
-        if address is None:
-            address = f"tcp://127.0.0.1:{self._socket.bind_to_random_port('tcp://127.0.0.1')}"
-        else:
-            self._socket.connect(address)
-        self.address = address
-        self.latest: Incoming | None = None
+
+def make_keys(folder: Path) -> None:
+    folder.mkdir(mode=0o700)
+    for end in ENDS:
+        zmq.auth.create_certificates(folder, end)
+
+
+class Bridge:
+    """One end of the link. The controller listens, by default on a free loopback port, which `address` then names."""
+
+    def __init__(self, end: str, address: str = "tcp://127.0.0.1:*", keys: Path | None = None) -> None:
+        check_address(address, keys)
+        with ExitStack() as stack:
+            context = stack.enter_context(zmq.Context())
+            self._socket: zmq.Socket = stack.enter_context(context.socket(zmq.DEALER))
+            self._socket.set(zmq.LINGER, 0)
+            self._socket.set(zmq.MAXMSGSIZE, MAX_MESSAGE_BYTES)
+            if keys:
+                self._encrypt(end, keys, stack)
+            try:
+                (self._socket.bind if end == "controller" else self._socket.connect)(address)
+            except zmq.ZMQError as error:
+                raise RigError(f"cannot open the bridge at {address} ({error}); check rig.bridge.address") from None
+            self.address = self._socket.get_string(zmq.LAST_ENDPOINT)
+            self._stack = stack.pop_all()
+
+    def _encrypt(self, end: str, keys: Path, stack: ExitStack) -> None:
+        try:
+            public, secret = zmq.auth.load_certificate(keys / f"{end}.key_secret")
+            peer = zmq.auth.load_certificate(keys / f"{ENDS[end == 'controller']}.key")[0]
+            self._socket.curve_publickey, self._socket.curve_secretkey = public, secret or b""
+        except (OSError, ValueError, zmq.ZMQError) as error:
+            raise InputError(f"{keys} does not hold the {end}'s keys ({error}); see `robofish keys`") from None
+        if end == "tracker":
+            self._socket.curve_serverkey = peer
+            return
+        doorman = ThreadAuthenticator(self._socket.context)
+        doorman.start()
+        stack.callback(doorman.stop)
+        doorman.configure_curve_callback("*", _OnlyKey(peer))
+        self._socket.curve_server = True
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._socket.close()
+        self._stack.close()
 
-    def send(self, message: Poses | RobotState) -> None:
+    def send(self, message: Message) -> None:
         """Never blocks. A message that no peer takes is dropped: the next one replaces it anyway."""
         with suppress(zmq.Again):
             self._socket.send(message.model_dump_json().encode(), zmq.NOBLOCK)
 
-    def receive(self, sequence: int = -1, timeout_s: float = 0.0) -> bool:
-        """Read all that has arrived into `latest`. Wait for `sequence` or a later one; False if none comes in time."""
-        while True:
-            waiting = sequence > (self.latest.sequence if self.latest else -1)
-            if not self._socket.poll(round(1000 * timeout_s) if waiting else 0):
-                return not waiting
+    def receive(self, timeout_s: float = 0.0) -> list[Message]:
+        """All that has arrived, oldest first. Waits up to `timeout_s` for the first."""
+        messages: list[Message] = []
+        while self._socket.poll(0 if messages else max(round(1000 * timeout_s), 0)):
             try:
-                self.latest = self._incoming.model_validate_json(self._socket.recv())
+                messages.append(_READER.validate_json(self._socket.recv()))
             except ValidationError as error:
                 fault = error.errors()[0]
-                raise RigError(f"the bridge got a message that it cannot read: {fault['loc']} {fault['msg']}") from None
+                where = ".".join(map(str, fault["loc"]))
+                raise RigError(f"the bridge got a message that it cannot read: {where}: {fault['msg']}") from None
+        return messages
+
+
+class _OnlyKey:
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+
+    def callback(self, domain: str, key: bytes) -> bool:
+        return key == self._key

@@ -1,22 +1,26 @@
-"""Driver for an XY gantry that speaks GRBL 1.1. A third axis, Z, turns a steered lure.
+"""Driver for an XY gantry that speaks GRBL 1.1, grblHAL or FluidNC. A third axis, Z, turns a steered lure.
 
-It never blocks: call `poll` with the time once a tick. Each tick sends one jog that lasts a tick, so that the planner
-stays almost empty. That keeps the delay short, and halts the machine by itself if we die.
+Each tick sends one jog that lasts a tick, so that the planner stays almost empty. That keeps the delay short, and
+halts the machine by itself if we die.
 """
 
 import math
 import re
 from collections.abc import Callable, Generator, Iterator
+from typing import Any
 
 import numpy as np
 
-from hardware.devices import Port
+from hardware.devices import Robot, until
+from hardware.port import Lines, Port
+from sim.control import setup
 from tracking.errors import RigError
 from tracking.track import TICK_S
 
+BAUD = 115200
 STATUS_S = 0.1  # GRBL takes no more than 10 requests a second
-SILENCE_S = 1.0
-BOOT_S = 3.0  # opening the port resets an Arduino
+SILENCE_S = 0.5
+BOOT_S = 4.0  # opening the port resets an Arduino
 HOMING_S = 60.0
 STOP_S = 1.0
 # A jog never runs faster than its feed, so at the exact feed the time lost in every bend would add up as delay.
@@ -24,130 +28,127 @@ CATCH_UP = 1.15
 MAX_QUEUED = 5  # planner blocks
 MM_PER_UNIT = np.array([10.0, 10.0, 1.0])  # per cm of x and y, and per rad of the lure's heading
 _STATUS, _CANCEL, _RESET = b"?", b"\x85", b"\x18"
-_REPORT = re.compile(r"<(\w+)[^|]*\|([MW])Pos:([^|>]+)")
+_NUMBER = r"-?\d+(?:\.\d*)?"
+_REPORT = re.compile(rf"<(\w+)[^|]*\|([MW])Pos:({_NUMBER}(?:,{_NUMBER})+)")
 
 
-class Gantry:
-    """Procedures that take several ticks are generators: advance them once after each `poll`."""
-
-    def __init__(self, port: Port, centre_mm: tuple[float, float]) -> None:
-        self._port, self._origin_mm = port, np.array([*centre_mm, 0.0])
-        self._now = self._asked_s = self._heard_s = self._reported_s = -SILENCE_S
-        self._text = b""
-        self._unanswered = self._greeted = self._armed = False
-        self._position_mm = np.full(3, np.nan)
-        self._fault = ""
+class Gantry(Robot):
+    def __init__(self, port: Port, limits: setup.Robot) -> None:
+        self._link, self._limits = Lines(port), limits
+        self._now = self._asked_s = self._heard_s = self._reported_s = -math.inf
+        self._unanswered = self._armed = self._cancel_again = False
+        self._position_mm, self._middle_mm = np.zeros(3), np.zeros(3)
+        self._banner = self._fault = self._state = ""
+        self._settings: dict[int, float] = {}
         self._blocks = self._queued = 0  # the planner's size is the most that was ever reported free
-        self.state = ""  # as last reported: Idle, Jog, Alarm, ...
-        self.velocity_cm_s = np.zeros(2)
 
-    def position_cm(self) -> np.ndarray:
-        """The last reported position, carried forward to the present. NaN until there is one."""
-        return (self._position_mm - self._origin_mm)[:2] / 10 + self.velocity_cm_s * (self._now - self._reported_s)
+    def settings(self) -> dict[str, Any]:
+        return {"firmware": self._banner} | {f"${key}": value for key, value in self._settings.items()}
 
-    @property
-    def heading_rad(self) -> float:
-        """Of a steered lure, as last reported."""
-        return float(self._position_mm[2] / MM_PER_UNIT[2])
-
-    def poll(self, now: float) -> None:
-        self._now = now
-        *lines, self._text = (self._text + self._port.read(4096)).split(b"\n")
-        for line in lines:
-            self._hear(line.decode("ascii", "replace").strip())
-        if self._armed and now - self._heard_s > SILENCE_S:
-            self._fault = f"has not answered for {SILENCE_S:g} s"
+    def poll(self, now_s: float) -> tuple[float, list[float]] | None:
+        self._now = now_s
+        for line in self._link.read():
+            self._hear(line)
+        # Counted from the question, so that a host that was held up does not blame the machine.
+        if self._armed and self._asked_s - self._heard_s > SILENCE_S:
+            self._fault = f"has not answered for {SILENCE_S:g} s; check its cable"
         if self._fault:
             fault, self._fault, self._armed = self._fault, "", False
             raise RigError(f"the gantry {fault}")
-        if self._greeted and now - self._asked_s >= STATUS_S:
-            self._asked_s = now
-            self._port.write(_STATUS)
+        if self._banner and now_s - self._asked_s >= STATUS_S:
+            self._asked_s = now_s
+            self._link.write(_STATUS)
+        odometer = (self._position_mm - self._middle_mm) / MM_PER_UNIT
+        return (self._reported_s, odometer.tolist()) if self._armed else None
 
-    def drive(self, command: np.ndarray) -> None:
-        """Move at (vx, vy, turn rate) for one tick. Skipped while the machine is behind, so no backlog builds up."""
+    def drive(self, command: np.ndarray) -> bool:
+        """Skipped while the machine is behind, so no backlog builds up."""
         x, y, z = step = (command * MM_PER_UNIT * TICK_S).round(3).tolist()
         if self._queued > MAX_QUEUED:
             self._queued -= 1
-        elif any(step) and not self._unanswered:
+            return False
+        if self._unanswered:
+            return False
+        if any(step):
             turn = f" Z{z:.3f}" if z else ""
             self._send(f"$J=G91 G21 X{x:.3f} Y{y:.3f}{turn} F{CATCH_UP * math.hypot(*step) / TICK_S * 60:.1f}")
+        return True
 
     def connect(self) -> Iterator[None]:
-        """Wait for the banner, and home."""
-        yield from self._until(lambda: self._greeted, BOOT_S)
-        if not self._greeted:
-            self._port.write(_RESET)
-            yield from self._until(lambda: self._greeted, BOOT_S)
-        if not self._greeted:
-            raise RigError("no GRBL controller answers on the serial port")
+        if not (yield from self._until(lambda: self._banner, BOOT_S)):
+            self._link.write(_RESET)
+            if not (yield from self._until(lambda: self._banner, BOOT_S)):
+                raise RigError("no GRBL controller answers on the serial port; check rig.robot.port and its baud rate")
+        self._send("$$")
+        yield from self._until(lambda: not self._unanswered, BOOT_S)
+        self._check_settings()
         self._send("$H")
         yield from self._until(lambda: not self._unanswered, HOMING_S)
-        if not (yield from self._rest(STOP_S)):
-            raise RigError(f"the gantry did not finish homing; its state is {self.state or 'unknown'}")
+        if not (yield from self._rest()):
+            raise RigError(f"the gantry did not finish homing (state: {self._state or 'unknown'}); check its switches")
+        # GRBL's axes run from minus their travel to 0; the others can be set up to run upwards from 0.
+        travel = np.array([self._settings[130], self._settings[131]])
+        self._middle_mm[:2] = np.where(self._position_mm[:2] > 0, travel, -travel) / 2
         self._armed = True
 
-    def move_to(self, pose: np.ndarray, speed_cm_s: float) -> Iterator[None]:
-        x, y, z = pose * MM_PER_UNIT + self._origin_mm
-        seconds = math.dist(pose[:2], self.position_cm()) / speed_cm_s
-        turn = f" Z{z:.3f}" if self._position_mm[2] != z else ""
-        self._send(f"$J=G90 G21 X{x:.3f} Y{y:.3f}{turn} F{speed_cm_s * 600:.1f}")
-        yield from self._until(lambda: not self._unanswered, STOP_S)
-        if not (yield from self._rest(2 * seconds + 10)) or math.dist(pose[:2], self.position_cm()) > 0.1:
-            raise RigError(f"the gantry did not arrive at ({pose[0]:.1f}, {pose[1]:.1f}) cm; check its travel")
-
-    def cancel(self) -> None:
-        """Brake now. Enough by itself when only one-tick jogs are under way."""
-        self._port.write(_CANCEL)
+    def halt(self) -> None:
+        """A cancel can overtake a jog that GRBL has not parsed yet, which then runs. So that one is cancelled again."""
+        self._cancel_again = self._unanswered
+        self._link.write(_CANCEL if self._armed or not self._unanswered else _RESET)  # only a reset ends homing
 
     def stop(self) -> Iterator[None]:
-        """A cancel can overtake a jog that GRBL has not parsed yet, which then runs in full. So cancel twice."""
-        self.cancel()
-        yield from self._until(lambda: not self._unanswered, STOP_S)
-        self.cancel()
-        if not (yield from self._rest(STOP_S)):
-            self._port.write(_RESET)
+        self.halt()
+        if self._armed and not (yield from self._rest()):
+            self._link.write(_RESET)
             raise RigError("the gantry did not stop when told to, and was reset")
 
-    def _until(self, done: Callable[[], bool], seconds: float) -> Iterator[None]:
-        deadline = self._now + seconds
-        while not done() and self._now < deadline:
-            yield
+    def _check_settings(self) -> None:
+        found, limits = self._settings, self._limits
+        if missing := [f"${key}" for key in (110, 111, 120, 121, 130, 131) if key not in found]:
+            raise RigError(f"the gantry does not report {', '.join(missing)}; update its firmware")
+        needs = dict.fromkeys((110, 111), math.ceil(600 * CATCH_UP * limits.max_speed_cm_s))
+        needs |= dict.fromkeys((120, 121), math.ceil(10 * limits.max_acceleration_cm_s2))
+        if low := [f"${key} is {found[key]:g} and needs {need}" for key, need in needs.items() if found[key] < need]:
+            raise RigError(f"the gantry is too slow: {', '.join(low)}. Raise them, or lower the limits under `robot`")
+        if found.get(13):
+            raise RigError("the gantry reports inches; set $13=0")
 
-    def _rest(self, seconds: float) -> Generator[None, None, bool]:
-        """Whether a report asked for from now on says Idle in time."""
-        start = self._now
-        while self._now < start + seconds:
-            yield
-            if self.state == "Idle" and self._reported_s > start:
-                return not self._unanswered
-        return False
+    def _until(self, done: Callable[[], object], seconds: float) -> Generator[None, None, bool]:
+        return until(done, lambda: self._now, seconds)
+
+    def _rest(self) -> Generator[None, None, bool]:
+        """Whether all lines get their answer, and a report asked for after that says Idle, in time."""
+        answered = yield from self._until(lambda: not self._unanswered, STOP_S)
+        since = self._now
+        return answered and (yield from self._until(lambda: self._state == "Idle" and self._reported_s > since, STOP_S))
 
     def _send(self, line: str) -> None:
         self._unanswered = True
-        self._port.write(line.encode() + b"\n")
+        self._link.write(line.encode() + b"\n")
 
     def _hear(self, line: str) -> None:
         self._heard_s = self._now
         if line == "ok" or line.startswith("error:"):
             self._unanswered = False
-            if line not in ("ok", "error:15"):  # 15: a jog beyond the soft limits, which GRBL just skips
+            if self._cancel_again:
+                self.halt()
+            if line == "error:5":
+                self._fault = "has homing switched off; fit limit switches and set $22=1"
+            elif line not in ("ok", "error:15"):  # 15: a jog beyond the soft limits, which GRBL just skips
                 self._fault = f"refused a command with {line}"
         elif line.startswith("ALARM"):
             self._fault = f"raised {line}"
         elif line.lower().startswith("grbl"):
             if self._armed:
                 self._fault = "restarted and lost its position"
-            self._greeted = True
+            self._banner = line
+        elif setting := re.match(rf"\$(\d+)=({_NUMBER})", line):
+            self._settings[int(setting[1])] = float(setting[2])
         elif report := _REPORT.match(line):
             if report[2] == "W":
                 self._fault = "reports work positions; set $10=3, so that it reports machine positions"
             if free := re.search(r"\|Bf:(\d+)", line):
                 self._blocks = max(self._blocks, int(free[1]))
                 self._queued = self._blocks - int(free[1])
-            position = np.array([*map(float, report[3].split(",")), 0.0])[:3]
-            if report[1] == "Idle":
-                self.velocity_cm_s = np.zeros(2)
-            elif self._armed and self._asked_s > self._reported_s:
-                self.velocity_cm_s = (position - self._position_mm)[:2] / 10 / (self._asked_s - self._reported_s)
-            self.state, self._position_mm, self._reported_s = report[1], position, self._asked_s
+            self._position_mm = np.array([*map(float, report[3].split(",")), 0.0])[:3]
+            self._state, self._reported_s, self.round_trip_s = report[1], self._asked_s, self._now - self._asked_s

@@ -1,113 +1,153 @@
-"""The recorder: an append-only journal with one line of JSON per tick, which becomes a track when the trial ends.
+"""The recorder: an append-only journal of JSON lines, which becomes a track when the trial has ended.
 
-Each line reaches the operating system at once, so a killed trial loses nothing but its last tick.
+A thread does the writing, so a slow disk never holds up the robot. Each line reaches the operating system at once, and
+the disk within a second.
 """
 
 import base64
 import json
 import os
+import queue
+import threading
+from array import array
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from hardware.bridge import Poses
+from hardware.clock import now_s
 from sim.control.setup import Setup
-from sim.robot import measure_response
-from sim.trials import Archive, Conditions
-from tracking.errors import InputError
+from tracking.errors import InputError, RigError
 from tracking.storage import check_format
-from tracking.track import Agent, Event, Goal, Phase, Track
 
 FORMAT = 1
+MAX_BACKLOG = 500  # lines: about 10 s
+SYNC_S = 1.0
+# The numbers in a line, in order, with how many each takes.
+COLUMNS = {
+    "frame": {"sequence": 1, "time_s": 1, "poses": 6, "status": 2, "touching": 1, "video_dropped": 1},
+    "tick": {"time_s": 1, "frame": 1, "held": 1, "robot": 3, "goal": 2, "command": 3, "sent": 3, "latency_s": 1},
+}
+KILLED = "the recording stops without an end: the process was killed"
 
 
 class Journal:
-    """Call `begin`, `tick` for each tick, and `end`. Never opens an existing file."""
+    """Never opens an existing file. With `patient`, as in lockstep, a full queue waits instead of ending the trial."""
 
-    def __init__(self, path: Path) -> None:
-        self._file = path.open("x", encoding="utf-8", buffering=1)
+    def __init__(self, path: Path, setup: Setup, policy: bytes, patient: bool, **header: Any) -> None:
+        """`header` holds the track's `origin`, `animal`, `condition` and `info`."""
+        self._file, self._patient = path.open("xb", buffering=0), patient
+        self._lines: queue.Queue[Any] = queue.Queue(MAX_BACKLOG)
+        self._error: OSError | None = None
+        self._frames = 0
+        self._thread = threading.Thread(target=self._write, daemon=True)
+        self._thread.start()
+        header |= {
+            "format": FORMAT,
+            "setup": setup.model_dump(mode="json"),
+            "policy": base64.b64encode(policy).decode(),
+        }
+        self._add("header", header)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with self._file:
-            os.fsync(self._file.fileno())
+        with suppress(queue.Full):
+            self._lines.put(None, timeout=SYNC_S)
+        self._thread.join(None if self._patient else 5.0)
 
-    def begin(
-        self, setup: Setup, policy: bytes, origin: str, animal: str, condition: str, info: dict[str, Any]
+    def frames(self, frames: Sequence[Poses]) -> None:
+        for frame in frames:
+            poses = [value for pose in frame.poses for value in pose or (np.nan,) * 3]
+            self._add("frame", frame.sequence, frame.time_s, *poses, *frame.status, frame.touching, frame.video_dropped)
+            self._frames += 1
+
+    def tick(
+        self,
+        time_s: float,
+        held: bool,
+        robot: np.ndarray,
+        goal: list[float],
+        command: np.ndarray,
+        sent: bool,
+        latency_s: float,
     ) -> None:
-        self._write(
-            format=FORMAT,
-            setup=setup.model_dump(mode="json"),
-            policy=base64.b64encode(policy).decode(),
-            origin=origin,
-            animal=animal,
-            condition=condition,
-            info=info,
-        )
+        """The controller was given the latest frame, and `robot`, the robot's own pose."""
+        commands = *command.tolist(), *(command * sent).tolist()
+        self._add("tick", time_s, self._frames - 1, held, *robot.tolist(), *goal, *commands, latency_s)
 
-    def tick(self, time_s: float, seen: Poses, inputs: np.ndarray, goal: np.ndarray, command: np.ndarray) -> None:
-        """`seen` is what the tracker said, and `inputs` what the controller was given."""
-        self._write(
-            time_s=time_s,
-            seen=[seen.sequence, seen.time_s, seen.poses, seen.status],
-            inputs=inputs.tolist(),
-            goal=goal.tolist(),
-            command=command.tolist(),
-        )
+    def phase(self, time_s: float, name: str) -> None:
+        self._add("phase", time_s, name)
+
+    def event(self, time_s: float, text: str) -> None:
+        self._add("event", time_s, text)
 
     def end(self, reason: str | None) -> None:
         """With a reason, the trial is incomplete."""
-        self._write(end=reason)
+        self._add("end", reason)
 
-    def _write(self, **record: Any) -> None:
-        self._file.write(json.dumps(record) + "\n")
-
-
-def read_journal(path: Path) -> Track | None:
-    """The trial so far, or None if it ended before its first tick."""
-    records = []
-    for line in path.read_bytes().splitlines():
+    def _add(self, *line: Any) -> None:
+        if self._error:
+            raise RigError(f"the trial cannot be written: {self._error.strerror}")
         try:
-            records.append(json.loads(line))
-        except ValueError:  # torn by a kill
-            break
-    ticks = [record for record in records if "seen" in record]
-    if not ticks:
-        return None
-    header, reason = records[0], records[-1].get("end", "the recording stops without an end: the process was killed")
-    if "format" not in header:
-        raise InputError(f"{path} is not a robofish journal")
-    check_format(header["format"], FORMAT, str(path))
-    setup = Setup.parse(header["setup"], str(path))
-    log = {name: np.array([tick[name] for tick in ticks]) for name in ("time_s", "inputs", "goal", "command")}
-    _, capture_s, poses, status = zip(*{tick["seen"][0]: tick["seen"] for tick in ticks}.values(), strict=True)
-    time_s = np.array(capture_s) - capture_s[0]
-    log["time_s"] -= capture_s[0]
+            self._lines.put(line, block=self._patient)
+        except queue.Full:
+            raise RigError("the disk does not keep up with the trial") from None
 
-    changes = np.flatnonzero(np.r_[True, np.diff(log["goal"], axis=0).any(axis=1)])
-    set_s = (log["time_s"][changes] - log["time_s"][0]).tolist()
-    goals = zip(log["goal"][changes].tolist(), set_s, [*set_s[1:], None], strict=True)
-    filmed_s = np.array([tick["seen"][1] for tick in ticks]) - ticks[0]["time_s"]
-    response = measure_response(log["command"][:, :2], log["inputs"][:, 0, :2], filmed_s, setup.robot.response)
-    track = Track(
-        time_s,
-        np.array([[pose or [np.nan] * 3 for pose in frame] for frame in poses]),
-        (Agent("robot", "robot"), Agent("fish", "fish", header["animal"])),
-        setup.tank,
-        origin=header["origin"],
-        status=np.array(status),
-        name=path.stem,
-        condition=header["condition"],
-        complete=reason is None,
-        phases=(Phase("run", 0.0, scored=True),),
-        goals=tuple(Goal(x, y, start, end) for (x, y), start, end in goals),
-        events=(Event(float(time_s[-1]), reason),) if reason else (),
-        info=header["info"] | {"response_measured": response is not None},
-        arrays={f"tick_{name}": values for name, values in log.items()},
-    )
-    start = log["inputs"][0].tolist()
-    conditions = Conditions(setup=setup, response=response or setup.robot.response, start=start, ticks=len(ticks) - 1)
-    return Archive(conditions, base64.b64decode(header["policy"])).store(track)
+    def _write(self) -> None:
+        synced_s = now_s()
+        with self._file:
+            while True:
+                line = self._lines.get()
+                try:
+                    data = json.dumps(line).encode() + b"\n" if line and not self._error else b""
+                    while data:
+                        data = data[self._file.write(data) :]
+                    if line is None or now_s() > synced_s + SYNC_S:
+                        os.fsync(self._file.fileno())
+                        synced_s = now_s()
+                except OSError as error:
+                    self._error = error
+                if line is None:
+                    return
+
+
+@dataclass
+class Entries:
+    header: dict[str, Any]
+    frames: dict[str, np.ndarray]  # by `COLUMNS`
+    ticks: dict[str, np.ndarray]
+    phases: list[tuple[float, str]]
+    events: list[tuple[float, str]]
+    reason: str | None
+
+
+def read_entries(path: Path) -> Entries | None:
+    """All up to the first line that a kill has torn. None if that holds no frame."""
+    numbers = {kind: array("d") for kind in COLUMNS}
+    others: dict[str, list[Any]] = {"header": [], "phase": [], "event": [], "end": []}
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                kind, *values = json.loads(line)
+                numbers[kind].extend(values) if kind in numbers else others[kind].append(tuple(values))
+            except (ValueError, TypeError, KeyError):
+                if file.read(1).strip(b"\0"):
+                    raise InputError(f"{path} is damaged in line {number}; mend that line, or move it away") from None
+            if number == 1 and others["header"]:
+                check_format(others["header"][0][0].get("format"), FORMAT, str(path))
+    if not numbers["frame"] or not others["header"]:
+        return None
+    frames, ticks = (_columns(np.array(numbers[kind]), COLUMNS[kind]) for kind in ("frame", "tick"))
+    reason = others["end"][0][0] if others["end"] else KILLED
+    return Entries(others["header"][0][0], frames, ticks, others["phase"], others["event"], reason)
+
+
+def _columns(numbers: np.ndarray, widths: dict[str, int]) -> dict[str, np.ndarray]:
+    parts = np.split(numbers.reshape(-1, sum(widths.values())), np.cumsum([*widths.values()])[:-1], axis=1)
+    return {name: part if part.shape[1] > 1 else part[:, 0] for name, part in zip(widths, parts, strict=True)}

@@ -1,103 +1,139 @@
-"""The live loop: poses from the bridge, through the controller, to the robot."""
+"""The live loop: each tick hears the robot, the tracker and the operator."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from queue import SimpleQueue
+from typing import NamedTuple
 
 import numpy as np
 
-from hardware.bridge import Bridge, Poses, RobotState
-from hardware.devices import Clock
-from hardware.gantry import Gantry
-from hardware.journal import Journal
-from sim.control.controller import Controller
-from sim.control.policy import Policy
+from hardware.bridge import Poses, RobotState
+from hardware.devices import Robot
+from hardware.feed import Clock, Feed, WallClock
+from hardware.whereabouts import SILENT_S, Odometry, Whereabouts
 from sim.control.setup import Setup
+from sim.control.steering import steer
 from tracking.errors import RigError
-from tracking.track import RATE_HZ, Status
+from tracking.track import TICK_S, Status
 
-DEAD_PEER_S = 10.0  # of wall time, in lockstep
-STALE_S = 0.2  # older poses hold the robot
-LOST_S = 10.0  # this long without both poses ends the trial
-_TANK = np.array([0])
+ERRAND_CM_S = 10.0  # outside trials
+_GO = np.array([True])
+
+
+class Stopped(RigError):
+    """The trial is over, but the rig is sound."""
+
+
+class Doing(NamedTuple):
+    """What the operator is shown."""
+
+    phase: str
+    text: str = ""
+    until_s: float | None = None
+    waiting: bool = False  # for the operator's go
 
 
 class Rig:
-    def __init__(self, setup: Setup, clock: Clock, bridge: Bridge[Poses], gantry: Gantry) -> None:
-        self.setup, self._clock, self._bridge, self.gantry = setup, clock, bridge, gantry
-        self._now = 0.0
+    """Any thread or signal handler may put an order into `orders`: None to go on, or an error to raise."""
 
-    def perform(self, procedure: Iterator[None]) -> None:
-        """Run one of the gantry's procedures to its end."""
-        self._tick()
+    def __init__(self, setup: Setup, clock: Clock, feed: Feed, robot: Robot, where: Whereabouts) -> None:
+        self.setup, self._clock, self.feed, self.robot, self.where = setup, clock, feed, robot, where
+        self.orders: SimpleQueue[RigError | None] = SimpleQueue()
+        self.realtime = isinstance(clock, WallClock)
+        self.now = 0.0
+        self.frames: list[Poses] = []  # that came in this tick
+        self.go = False  # whether the operator said so in this tick
+        self.lure = True  # whether it is meant to be in the tank
+        self.hinting = True  # whether the tracker is told where the robot is
+        self.video: str | None = None  # the name to record under
+        self.doing = Doing("starting")
+        self.hold = ""  # why the robot is being held
+        self.goal: list[float] | None = None
+
+    def tick(self, obey: bool = True) -> None:
+        if self.frames:
+            self._answer()
+        self.now, frame = self._clock.wait()
+        self.frames, self.go = [], False
+        self.where.update(self.robot.poll(self.now), self.now)
+        self.frames = self.feed.take(frame)
+        if self.lure and (seen := self.lure_cm()) is not None:
+            self.where.correct(seen, self.now - self.frames[-1].time_s)
+        if obey and self.feed.fault:
+            raise self.feed.fault
+        while obey and not self.orders.empty():
+            if error := self.orders.get():
+                raise error
+            self.go = True
+
+    def lure_cm(self) -> tuple[float, float] | None:
+        """Where the camera measured the lure in this tick."""
+        pose = self.frames[-1].poses[0] if self.frames and self.frames[-1].status[0] == Status.MEASURED else None
+        return pose[:2] if pose else None
+
+    def drive(self, command: np.ndarray) -> bool:
+        """The last gate before the motors. False if the driver skipped the command."""
+        limits, (x, y, turn) = self.setup.robot, command.tolist()
+        if not (math.hypot(x, y) <= 1.001 * limits.max_speed_cm_s and abs(turn) <= 1.001 * limits.max_turn_rad_s):
+            raise RigError(f"the controller asked for ({x:g}, {y:g}, {turn:g}): NaN, or beyond the robot's limits")
+        return self.robot.drive(self.where.own(command)) is not False
+
+    def perform(self, procedure: Iterator[object], obey: bool = True) -> None:
+        """Advance a generator once after each tick, to its end."""
+        self.tick(obey)
         for _ in procedure:
-            self._tick()
+            self.tick(obey)
 
-    def run_trial(self, policy: Policy, seconds: float, goal_seed: int, journal: Journal) -> None:
-        """Starts once lure and fish are both seen. However it ends, the robot is stopped and the journal says why."""
-        controller = self._warm_controller(policy)
+    def wait(self, seconds: float, done: Callable[[], object] = lambda: False) -> bool:
+        """Whether `done` came true in time."""
+        self.tick()
+        deadline = self.now + seconds - TICK_S / 2
+        while not done():
+            if self.now >= deadline:
+                return False
+            self.tick()
+        return True
+
+    @contextmanager
+    def moving(self) -> Iterator[None]:
+        """However the block ends, the robot is told to brake at once, and is then seen to stand if that can be done."""
         try:
-            seen, inputs = self._wait_for_both()
-            if self.setup.robot.lure == "steered":
-                inputs[0, 2] = self.gantry.heading_rad
-            controller.reset(_TANK, inputs[:1], inputs[1:], np.array([goal_seed]))
-            last_seen_s = self._now
-            for tick in range(round(seconds * RATE_HZ) + 1):
-                if tick:
-                    seen, inputs = self._look()
-                    controller.sense(inputs[:1], inputs[1:])
-                command = controller.command()[0]
-                self.gantry.drive(command)
-                journal.tick(self._now, seen, inputs, controller.goals.position[0], command)
-                if np.isfinite(inputs[:, :2]).all():
-                    last_seen_s = self._now
-                elif self._now - last_seen_s > LOST_S:
-                    raise RigError(f"the fish or the lure has not been seen for {LOST_S:g} s")
-        except BaseException as error:
-            with suppress(OSError):
-                journal.end("interrupted" if isinstance(error, KeyboardInterrupt) else str(error) or repr(error))
-            with suppress(OSError):
-                self.gantry.cancel()
+            yield
+        except BaseException:
+            with suppress(Exception):
+                self.robot.halt()
+                self.perform(self.robot.stop(), obey=False)
             raise
-        journal.end(None)
-        self.perform(self.gantry.stop())
+        self.robot.halt()
+        self.perform(self.robot.stop())
 
-    def _warm_controller(self, policy: Policy) -> Controller:
-        """Compile or load every kernel now, so that none stalls a moving robot."""
-        controller, poses = Controller(self.setup, policy, 1), np.zeros((2, 3))
-        controller.reset(_TANK, poses[:1], poses[1:], _TANK)
-        controller.command()
-        controller.sense(poses[:1], poses[1:])
-        return Controller(self.setup, policy, 1)
+    def go_to(self, xy_cm: np.ndarray) -> None:
+        """Slowly, and within the robot's reach."""
+        limits = self.setup.robot
+        limits = limits.model_copy(update={"max_speed_cm_s": min(limits.max_speed_cm_s, ERRAND_CM_S)})
+        target, command = limits.reach.clamp(np.array([xy_cm[:2]])), np.zeros((1, 3))
+        close_cm = 0.5 if isinstance(self.where, Odometry) else 0.2
+        self.tick()
+        deadline = self.now + 10 + 3 * max(self.setup.tank.size_cm) / limits.max_speed_cm_s
+        with self.moving():
+            while not math.dist(self.where.pose[:2], target[0]) < close_cm:
+                if self.now > deadline or not math.isfinite(self.where.pose[0]):
+                    raise RigError(f"the robot did not get to ({xy_cm[0]:.0f}, {xy_cm[1]:.0f}); check that it is free")
+                if self.where.age_s(self.now) > SILENT_S:
+                    raise RigError("the robot no longer says where it is")
+                steer(limits, self.where.pose[None], target, _GO, command)
+                self.drive(command[0])
+                self.tick()
 
-    def _wait_for_both(self) -> tuple[Poses, np.ndarray]:
-        for _ in range(round(LOST_S * RATE_HZ)):
-            self._tick()
-            if self._bridge.latest and self._bridge.latest.status == [Status.MEASURED] * 2:
-                return self._inputs()
-        raise RigError(f"the tracker did not find both the lure and the fish within {LOST_S:g} s")
-
-    def _look(self) -> tuple[Poses, np.ndarray]:
-        self._tick()
-        return self._inputs()
-
-    def _inputs(self) -> tuple[Poses, np.ndarray]:
-        seen = self._bridge.latest
-        assert seen is not None
-        fresh = self._now - seen.time_s <= STALE_S
-        return seen, np.array([pose if pose and fresh else [np.nan] * 3 for pose in seen.poses])
-
-    def _tick(self) -> None:
-        self._now, frame = self._clock.wait()
-        self.gantry.poll(self._now)
-        answered = self._bridge.latest
-        if not self._bridge.receive(frame, DEAD_PEER_S):
-            raise RigError(f"the tracker has not answered for {DEAD_PEER_S:g} s")
-        if self._bridge.latest and self._bridge.latest is not answered:
-            position = self.gantry.position_cm()
-            state = RobotState(
-                sequence=self._bridge.latest.sequence,
-                time_s=self._now,
-                position_cm=position.tolist() if np.isfinite(position).all() else None,
-                velocity_cm_s=self.gantry.velocity_cm_s.tolist(),
-            )
-            self._bridge.send(state)
+    def _answer(self) -> None:
+        known = self.hinting and math.isfinite(self.where.pose[0])
+        state = RobotState(
+            sequence=self.frames[-1].sequence,
+            time_s=self.now,
+            position_cm=self.where.pose[:2].tolist() if known else None,
+            velocity_cm_s=self.where.velocity.tolist() if known else (0, 0),
+            lure=self.lure,
+            video=self.video,
+        )
+        self.feed.answer(state)

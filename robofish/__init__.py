@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _PUBLIC = {
+    "Camera": "hardware.devices",
     "FishModel": "sim.fish.model",
     "InputError": "tracking.errors",
     "Parameter": "sim.fish.model",
+    "Robot": "hardware.devices",
     "Tank": "tracking.tank",
     "Track": "tracking.track",
     "View": "sim.fish.model",
@@ -21,9 +23,22 @@ _PUBLIC = {
     "read_track": "tracking.formats",
     "write_track": "tracking.formats",
 }
-__all__ = ["FishModel", "InputError", "Parameter", "Tank", "Track", "View", "make_env", "read_track", "write_track"]
+__all__ = [
+    "Camera",
+    "FishModel",
+    "InputError",
+    "Parameter",
+    "Robot",
+    "Tank",
+    "Track",
+    "View",
+    "make_env",
+    "read_track",
+    "write_track",
+]
 
 if TYPE_CHECKING:
+    from hardware.devices import Camera, Robot
     from robofish.simulation import make_env
     from sim.fish.model import FishModel, Parameter, View
     from tracking.errors import InputError

@@ -9,13 +9,14 @@ import numpy as np
 
 from evaluation.metrics import Scoring, Summary, summarise
 from evaluation.ranking import MIN_ANIMALS, Loop
+from robofish.lab.lists import exclusions
 from robofish.names import Candidate
 from robofish.simulation import one_tank
 from sim.control.policy import Policy
 from sim.trials import Archive, Conditions, Recording
 from tracking.errors import InputError
-from tracking.formats import read_tracks
 from tracking.formats.given import Given, assumptions
+from tracking.formats.listing import entries
 from tracking.motion import Cleaning, resample
 from tracking.tank import Tank
 from tracking.track import Track
@@ -54,6 +55,7 @@ class Evidence:
     groups: list[Group]
     notes: list[str]
     trials: dict[str, Identity]  # by name
+    lone: list[Summary]  # control trials without a lure
 
 
 class Register:
@@ -71,19 +73,34 @@ class Register:
         return next((name for name, part in self._parts.get(track.fingerprint(), ()) if (part & scored).any()), None)
 
 
-def gather(paths: Sequence[Path], given: Given, scoring: Scoring) -> Evidence:
+def gather(
+    paths: Sequence[Path], given: Given, scoring: Scoring, incomplete: bool = False, excluded: bool = False
+) -> Evidence:
+    """Trials that ended early, or that their study has excluded, are taken only if asked for."""
     groups: dict[object, Group] = {}
-    notes, trials, register = [], {}, Register()
+    notes, trials, register, lone = [], {}, Register(), []
     examples: dict[Tank | None, Track] = {}
-    for track in read_tracks(paths, given):
-        summary = summarise(track, scoring)
+    for entry in entries(paths, given):
+        track, path = entry.read(), entry.paths[0].resolve()
+        objection = exclusions(path.parent.parent).get(path.stem) if path.parent.name == "trials" else None
         if twin := register.twin(track):
             notes.append(f"{track.name} is left out: it is the same trial as {twin}.")
-        elif not track.complete:
-            notes.append(f"{track.name} is left out: it is incomplete ({'; '.join(e.text for e in track.events)}).")
-        elif summary.coverage * summary.seconds < MIN_TRACKED_S:
+        elif objection is not None and not excluded:
+            notes.append(f"{track.name} is left out: it was excluded ({objection}).")
+        elif not (track.complete or (incomplete and track.goals)):
+            notes.append(
+                f"{track.name} is left out: it is incomplete ({'; '.join(e.text for e in track.events[-1:])})."
+            )
+        elif (summary := summarise(track, scoring)).coverage * summary.seconds < MIN_TRACKED_S:
             notes.append(f"{track.name} is left out: its agents were tracked in the tank for under a second.")
+        elif not track.status.any(axis=0).all():
+            notes.append("Trials without a lure are listed in trials.csv, but not ranked: every model needs a partner.")
+            lone.append(summary)
         else:
+            if objection is not None or not track.complete:
+                notes.append(
+                    f"{track.name} is ranked although it {'was excluded' if track.complete else 'is incomplete'}."
+                )
             animals = frozenset(agent.animal for agent in track.agents if agent.animal)
             trials[track.name] = Identity(
                 track.info["source"]["sha256"], track.fingerprint(), animals, track.info.get("species")
@@ -103,7 +120,7 @@ def gather(paths: Sequence[Path], given: Given, scoring: Scoring) -> Evidence:
         raise InputError(" ".join([f"a ranking needs {MIN_ANIMALS} or more animals under one probe.", *notes[:5]]))
     one_kind_of_fish(trial.origin for group in usable for trial in group.summaries)
     notes += Cleaning.total(trial.cleaning for group in usable for trial in group.summaries).notes()
-    return Evidence(one_tank(list(examples.values())), usable, list(dict.fromkeys(notes)), trials)
+    return Evidence(one_tank(list(examples.values())), usable, list(dict.fromkeys(notes)), trials, lone)
 
 
 def one_kind_of_fish(origins: Iterable[str]) -> None:

@@ -10,6 +10,8 @@ from evaluation.ranking import Probe, rank_models
 from evaluation.report import Report, write_report
 from robofish.archive import Evidence, Group, doubts, gather
 from robofish.jobs import run_jobs, seed_for
+from robofish.lab.lists import note_decision
+from robofish.lab.logbook import locked, recover
 from robofish.names import MODELS, Candidate, find_models
 from robofish.simulation import batches
 from robofish.study import FILE, Study
@@ -34,11 +36,16 @@ def rank(
     simulations: int = 200,
     window_s: float = 30.0,
     seed: int = 0,
+    incomplete: bool = False,
+    excluded: bool = False,
 ) -> Report:
     """`paths` are track files, folders of them, manifests or studies. The first study brings its models and scoring."""
     refuse_existing(out)
     studies = {path: Study.open(path) for path in paths if (path / FILE).is_file()}
     for study in studies.values():
+        if any(study.trials.glob("*.journal")):
+            with locked(study):
+                recover(study)
         if not any(study.trials.glob("*.hdf5")):
             raise InputError(f"{study.folder} has no trials yet; run `robofish run {study.folder}` first")
     scoring, *others = {study.plan.scoring for study in studies.values()} or {Scoring()}
@@ -51,7 +58,7 @@ def rank(
     else:
         candidates = find_models(models or list(MODELS), individuals=individuals)
     sources = [studies[path].trials if path in studies else path for path in paths]
-    evidence = gather(sources, given or Given(), scoring)
+    evidence = gather(sources, given or Given(), scoring, incomplete, excluded)
 
     probes = _probes(evidence, candidates, scoring, simulations, window_s, seed)
     sides = [[probe for probe in probes if (probe.loop == "offline") == offline] for offline in (False, True)]
@@ -65,7 +72,12 @@ def rank(
         trials={name: trial.sha256 for name, trial in evidence.trials.items()},
     )
     warnings = doubts(candidates, evidence, species)
-    report = Report(ranking, offline[0] if offline else None, evidence.tank, scoring, warnings, evidence.notes, facts)
+    report = Report(
+        ranking, offline[0] if offline else None, evidence.tank, scoring, warnings, evidence.notes, facts, evidence.lone
+    )
+    for study in studies.values():
+        if study.plan.trials.blind:
+            note_decision(study, "unblind", "", f"the ranking in {out.name} names every trial's probe")
     with staged(out) as folder:
         folder.mkdir()
         write_report(folder, report)

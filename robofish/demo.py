@@ -8,9 +8,11 @@ import yaml
 from evaluation.report import Report
 from robofish.comparison import rank
 from robofish.jobs import cores, run_jobs
+from robofish.lab.desk import Desk
+from robofish.lab.logbook import Logbook, Slot
+from robofish.lab.running import open_session
 from robofish.names import MODELS, NEURAL, absolute, find_model, shipped
-from robofish.running import pending, run_slots
-from robofish.study import FILE, Slot, Study, example
+from robofish.study import FILE, Study, example
 from robofish.training import train_missing
 from sim.fish.contract import check
 from tracking.errors import InputError
@@ -28,7 +30,8 @@ def demo(out: Path, hidden: str, quick: bool, retrain: bool, seed: int, say: Cal
     if hidden in MODELS and hidden not in plan["models"]:
         raise InputError(f"this demo compares {' and '.join(plan['models'])}; hide one of them, or leave --quick out")
     hidden = absolute(hidden)
-    plan |= {"models": list(dict.fromkeys([*plan["models"], hidden])), "rig": {"mock": {"fish": hidden}}}
+    plan["models"] = list(dict.fromkeys([*plan["models"], hidden]))
+    plan["rig"] |= {"mock": {"fish": hidden}, "video_px": 0}
     refuse_existing(out)
     out.mkdir(parents=True, exist_ok=True)
     (out / FILE).write_text(yaml.safe_dump(plan, sort_keys=False), encoding="utf-8")
@@ -40,7 +43,7 @@ def demo(out: Path, hidden: str, quick: bool, retrain: bool, seed: int, say: Cal
             draft.write_bytes((shipped(name) / "policy.safetensors").read_bytes())
     say(f"Training a policy against each of {', '.join(name for name in plan['models'] if name not in ready)}.")
     train_missing(study)
-    slots = pending(study)
+    slots = Logbook(study).pending()
     say(f"Running {len(slots)} trials on the mock rig, with {hidden} hidden as the fish.")
     rigs = min(cores(), 4)
     run_jobs(_run, [(study, slots[i::rigs]) for i in range(rigs)], "Mock rigs")
@@ -49,5 +52,7 @@ def demo(out: Path, hidden: str, quick: bool, retrain: bool, seed: int, say: Cal
 
 
 def _run(study: Study, slots: list[Slot]) -> None:
-    for _ in run_slots(study, slots, study.plan.trials.seconds):
-        pass
+    with open_session(study, desk := Desk(attended=False)) as session:
+        desk.start_up(session.rigging)
+        for slot in slots:
+            session.run(slot, slot.probe)

@@ -5,19 +5,23 @@ import importlib
 import inspect
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from sim.control.controls import NoLure, Playback, Still
 from sim.control.leader import Leader
 from sim.control.policy import Policy, policy_from_bytes
 from sim.fish.card import CARD, Card, load
 from sim.fish.model import FishModel
 from sim.fish.shoal import check_declarations
+from sim.trials import Recording
 from tracking.errors import InputError, describe
+from tracking.formats import read_track
+from tracking.motion import resample
 
 MODELS = {
     "follow": "sim.fish.follow:Follow",
@@ -27,9 +31,9 @@ MODELS = {
     "animarl": "sim.fish.animarl:Animarl",
 }
 NEURAL = ("cnn", "animarl")  # these have `stored` and `from_stored`
-ENTRY_POINTS = "robofish.models"
-SCRIPTED = "scripted"
+SCRIPTS: dict[str, Callable[[], Policy]] = {"scripted": Leader, "still": Still, "no-lure": NoLure}
 MAX_POLICY_BYTES = 50_000_000
+_Base = TypeVar("_Base")
 _CLASS = re.compile(r"([\w.]+:[\w.]+)(?:@(.+))?")
 
 
@@ -56,12 +60,18 @@ def shipped(name: str) -> Path:
 
 
 def find_class(name: str, folder: Path = Path()) -> type[FishModel]:
+    return find_plugin(name, FishModel, "models", folder)  # type: ignore[type-abstract]
+
+
+def find_plugin(name: str, base: type[_Base], group: str, folder: Path) -> type[_Base]:
     """A built-in name, an entry point's, or module:Class, whose module may lie in `folder` or the working directory."""
-    installed = {} if name in MODELS else {point.name: point.value for point in entry_points(group=ENTRY_POINTS)}
-    target = (installed | MODELS).get(name, name)
+    known, noun = dict(MODELS if group == "models" else {}), group.removesuffix("s")
+    if name not in known:
+        known = {point.name: point.value for point in entry_points(group=f"robofish.{group}")} | known
+    target = known.get(name, name)
     if not _CLASS.fullmatch(target):
-        known = ", ".join([*MODELS, *installed])
-        raise InputError(f"there is no model {name!r}; expected {known} or module:Class, or to use a fit, its folder")
+        fit = ", or to use a fit, its folder" if group == "models" else ""
+        raise InputError(f"there is no {noun} {name!r}; expected {', '.join([*known, 'module:Class'])}{fit}")
     if target == name:
         sys.path += [str(path) for path in dict.fromkeys([folder.resolve(), Path.cwd()]) if str(path) not in sys.path]
         importlib.invalidate_caches()
@@ -69,9 +79,10 @@ def find_class(name: str, folder: Path = Path()) -> type[FishModel]:
     try:
         found = getattr(importlib.import_module(module), attribute)
     except Exception as error:
-        raise InputError(f"cannot load the model {name}: {describe(error)}") from error
-    if not (isinstance(found, type) and issubclass(found, FishModel)) or inspect.isabstract(found):
-        raise InputError(f"{name} is not a model; expected a subclass of robofish.FishModel with a `step` method")
+        raise InputError(f"cannot load the {noun} {name}: {describe(error)}") from error
+    if not (isinstance(found, type) and issubclass(found, base)) or inspect.isabstract(found):
+        methods = ", ".join(f"`{method}`" for method in sorted(getattr(base, "__abstractmethods__", ())))
+        raise InputError(f"{name} is not a {noun}; expected a subclass of robofish.{base.__name__} with {methods}")
     return found
 
 
@@ -121,8 +132,8 @@ def _fitted(name: str, path: Path, named_class: str | None, folder: Path) -> Can
 
 
 def find_models(names: Sequence[str], folder: Path = Path(), individuals: bool = True) -> list[Candidate]:
-    if len({slug(name) for name in names}) < len(names) or SCRIPTED in names:
-        raise InputError(f"found the models {', '.join(names)}; each needs a name of its own, other than {SCRIPTED!r}")
+    if len({slug(name) for name in names}) < len(names) or SCRIPTS.keys() & names:
+        raise InputError(f"found the models {', '.join(names)}; each needs a name of its own")
     return [find_model(name, folder, individuals) for name in names]
 
 
@@ -138,12 +149,17 @@ def slug(name: str) -> str:
     return re.sub(r"[^\w-]+", "-", name).strip("-")
 
 
-def find_policy(name: str | Path) -> Policy:
-    if name == SCRIPTED:
-        return Leader()
-    path = Path(name)
+def find_policy(name: str | Path, folder: Path = Path()) -> Policy:
+    """A script's name, a policy's file, or a robot trial whose path is to be played back."""
+    if isinstance(name, str) and name in SCRIPTS:
+        return SCRIPTS[name]()
+    path = folder / name if isinstance(name, str) else name
     if not path.is_file():
-        raise InputError(f"there is no policy {str(name)!r}; expected {SCRIPTED!r} or a file from `robofish train`")
+        scripts = ", ".join(SCRIPTS)
+        raise InputError(f"there is no policy {str(name)!r}; expected {scripts}, a policy's file or a trial's")
+    if path.suffix.lower() != ".safetensors":
+        track = read_track(path)
+        return Playback.of(Recording.of(track, resample(track)).poses[:, 0, :2], path.stem)
     if path.stat().st_size > MAX_POLICY_BYTES:
         raise InputError(f"{path} is too large to be a policy; the limit is {MAX_POLICY_BYTES:,} bytes")
     return policy_from_bytes(path.read_bytes(), str(path))

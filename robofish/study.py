@@ -1,44 +1,44 @@
 """A study: a folder with `study.yaml`, its policies and its trials."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from evaluation.metrics import Scoring
-from hardware.mock.world import Filming
+from hardware.guard import Safety
+from hardware.trial import Phases
+from robofish.checks import Check, read_checks, rig_digest
 from robofish.jobs import seed_for
-from robofish.names import SCRIPTED, Candidate, find_model, find_models, find_policy, slug
+from robofish.lab.plan import RigPlan
+from robofish.names import Candidate, find_model, find_models, find_policy, slug
 from robofish.yaml_file import read_yaml
 from sim.control.policy import Policy
-from sim.control.setup import Setup
+from sim.control.setup import Response, Setup
 from tracking.errors import InputError
 from tracking.settings import Settings
 from tracking.storage import staged
+from tracking.track import RATE_HZ
 
 FILE = "study.yaml"
-MAX_TRIAL_S = 7200
 
 
 class Trials(Settings):
     per_probe: int = Field(ge=1, le=1000)
-    seconds: float = Field(ge=1, le=MAX_TRIAL_S)
-    scripted: bool = False
+    seconds: float = Field(ge=1, le=7200)
+    other_probes: tuple[str, ...] = ()  # beside each model's policy
+    balance: tuple[str, ...] = ()  # columns of fish.csv
+    per_fish: int = Field(1, ge=1)
+    rest_h: float = Field(0.0, ge=0, le=10_000)
+    blind: bool = False
 
 
 class Training(Settings):
     steps: int = Field(800_000, ge=1, le=10**9)
-
-
-class Mock(Filming):
-    fish: str
-
-
-class RigPlan(Settings):
-    mock: Mock
 
 
 class Plan(Setup):
@@ -50,18 +50,24 @@ class Plan(Setup):
     individuals: bool = True
     species: str | None = None
     trials: Trials
+    phases: Phases = Phases()
+    safety: Safety = Safety()
     training: Training = Training()
     scoring: Scoring = Scoring()
     rig: RigPlan
 
     @property
     def setup(self) -> Setup:
+        """As declared."""
         return Setup(tank=self.tank, robot=self.robot, task=self.task)
 
-
-class Slot(NamedTuple):
-    number: int
-    probe: str
+    @model_validator(mode="after")
+    def _runnable(self) -> Self:
+        if len({*self.models, *self.trials.other_probes}) < len(self.models) + len(self.trials.other_probes):
+            raise ValueError("a name appears twice among models and trials.other_probes")
+        if self.phases.park_cm and self.robot.reach.wall(np.array([self.phases.park_cm]))[0][0] < 0:
+            raise ValueError(f"phases.park_cm is beyond the lure's reach ({self.robot.reach})")
+        return self
 
 
 @dataclass(frozen=True)
@@ -76,40 +82,70 @@ class Study:
             raise InputError(f"{folder} has no {FILE}; make a study with `robofish init`")
         return cls(folder, Plan.parse(read_yaml(path), str(path)))
 
+    @property
+    def trials(self) -> Path:
+        return self.folder / "trials"
+
+    @property
+    def has_trials(self) -> bool:
+        return any(self.trials.glob("trial-*"))
+
+    @property
+    def probes(self) -> list[str]:
+        return [*self.plan.models, *self.plan.trials.other_probes]
+
+    @cached_property
+    def _checks(self) -> list[Check]:
+        return read_checks(self.folder, self.plan)
+
+    @cached_property
+    def setup(self) -> Setup:
+        """With the response that the doctor measured in place of the declared one."""
+        setup, measured = self.plan.setup, next((check.response for check in self._checks if check.adopted), None)
+        robot = setup.robot.model_copy(update={"response": measured or setup.robot.response})
+        return setup.model_copy(update={"robot": robot})
+
+    def require_check(self) -> None:
+        """No fish meets a real rig that has not passed the doctor as it is now set up."""
+        latest = next(iter(self._checks), None)
+        passed = latest and latest.rig_sha256 == rig_digest(self.plan) and all(f.passed for f in latest.findings)
+        if not (passed or self.plan.rig.mock):
+            raise InputError(f"this rig has not passed its check; run `robofish doctor {self.folder}`")
+
     def candidates(self) -> list[Candidate]:
         return find_models(self.plan.models, self.folder, self.plan.individuals)
 
-    def hidden(self) -> Candidate:
-        return find_model(self.plan.rig.mock.fish, self.folder, self.plan.individuals)
+    @cached_property
+    def hidden(self) -> Candidate | None:
+        """The model that plays the fish on a mock rig."""
+        mock = self.plan.rig.mock
+        return find_model(mock.fish, self.folder, self.plan.individuals) if mock else None
 
     def policy_path(self, model: str) -> Path:
         return self.folder / "policies" / f"{slug(model)}.safetensors"
 
     def policy(self, probe: str) -> Policy:
-        if probe == SCRIPTED:
-            return find_policy(SCRIPTED)
-        path = self.policy_path(probe)
-        if not path.exists():
+        """Refused unless it was trained for this rig."""
+        if probe in self.plan.models and not self.policy_path(probe).exists():
             raise InputError(f"there is no policy for {probe} yet; run `robofish train {self.folder}` first")
-        policy = find_policy(path)
-        trained, now = _flat(Setup.parse(policy.card.get("setup"), str(path))), _flat(self.plan.setup)
-        if changes := [f"{key} was {trained[key]} and is {now[key]}" for key in now if trained[key] != now[key]]:
-            raise InputError(f"since {path} was trained, {', '.join(changes)}; move the file away and train again")
+        name = self.policy_path(probe) if probe in self.plan.models else probe
+        policy = find_policy(name, self.folder)
+        if "setup" in policy.card:
+            trained = _flat(Setup.parse(policy.card["setup"], str(name))) | {"rate_hz": policy.card.get("rate_hz")}
+            now = _flat(self.setup) | {"rate_hz": RATE_HZ}
+            changes = [f"{key} was {trained[key]} and is {now[key]}" for key in now if trained[key] != now[key]]
+            response = next((check.response for check in self._checks if check.response), self.setup.robot.response)
+            if changes := changes or _outside(response, policy.card["response_range"]):
+                raise InputError(f"{name} does not suit this rig: {', '.join(changes)}. Move it away and train again")
         return policy
 
-    def schedule(self) -> list[Slot]:
-        """Blocks that hold each probe once, in a seeded order. More trials per probe only add blocks."""
-        probes = [*self.plan.models] + [SCRIPTED] * self.plan.trials.scripted
-        order = [
-            probes[i]
+    def schedule(self) -> list[str]:
+        """Each slot's probe: blocks that hold each once, in a seeded order. More trials per probe only add blocks."""
+        return [
+            self.probes[i]
             for block in range(self.plan.trials.per_probe)
-            for i in np.random.default_rng(seed_for(self.plan.seed, "block", block)).permutation(len(probes))
+            for i in np.random.default_rng(seed_for(self.plan.seed, "block", block)).permutation(len(self.probes))
         ]
-        return [Slot(number, probe) for number, probe in enumerate(order, 1)]
-
-    @property
-    def trials(self) -> Path:
-        return self.folder / "trials"
 
 
 def _flat(setup: Setup) -> dict[str, Any]:
@@ -118,6 +154,17 @@ def _flat(setup: Setup) -> dict[str, Any]:
     return {"tank": parts.pop("tank")} | {
         f"{part}.{key}": value for part in parts for key, value in parts[part].items()
     }
+
+
+def _outside(response: Response, trained: list[list[float]]) -> list[str]:
+    """Delay and lag are hard to tell apart, so their sum counts. Less noise than in training does no harm."""
+    low, high, found = ((row[0] + row[1], *row[2:]) for row in [*trained, response.row().tolist()])
+    limits = zip(("delay with lag (s)", "gain", "noise (cm)"), (*low[:2], 0.0), high, found, strict=True)
+    return [
+        f"the {what} is {it:.3g}, outside the {a:.3g} to {b:.3g} of its training"
+        for what, a, b, it in limits
+        if not a <= it <= b
+    ]
 
 
 def example() -> str:

@@ -23,11 +23,21 @@ task:
 trials:
   per_probe: 6                # each with a new fish
   seconds: 120
-  scripted: false             # true adds the scripted leader as one more probe
+  other_probes: []            # such as scripted, still, no-lure, or a recorded trial to play back
+
+phases:
+  acclimate_s: 0
+  start: emerge               # scoring starts when the fish is seen; or key
 
 scoring:
   near_wall_cm: 5
 
 rig:
+  body_cm: 3                  # the length of the lure and the fish
   mock:
     fish: zone                # the hidden model that plays the fish
+  # For a real rig, remove `mock` and fill these in:
+  # camera: {source: 0, width: 1920, height: 1080, fps: 25}
+  # robot: {port: /dev/ttyUSB0}
+  # markers_cm: [[-40, -40], [0, -40], [40, -40], [40, 0], [40, 40], [0, 40], [-40, 40], [-40, 0]]
+  # fish_above_markers_cm:

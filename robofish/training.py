@@ -12,13 +12,13 @@ from tracking.storage import staged
 def train_missing(study: Study, seed: int | None = None) -> list[Path]:
     """Train against each model that has no policy yet. Returns the new files."""
     plan = study.plan
-    study.hidden()  # a mistake is better found before the wait
+    _ = study.hidden  # a mistake is better found before the wait
     for name in plan.models:
         if study.policy_path(name).exists():
             study.policy(name)
     jobs = [
         (
-            plan.setup,
+            study.setup,
             candidate,
             plan.training.steps,
             seed_for(plan.seed if seed is None else seed, candidate.name),

@@ -50,8 +50,7 @@ class Calibration(Settings):
     resolution: tuple[PositiveInt, PositiveInt]  # width, height
     homography: tuple[_Row, _Row, _Row]  # from straightened image coordinates to cm
     lens: Lens | None = None
-    machine: tuple[_Row, _Row] | None = None  # from a gantry's x and y in mm, and 1, to cm
-    errors_mm: dict[str, float] = {}  # on held-out points, by step
+    error_mm: float | None = None  # on held-out points
     provenance: dict[str, Any] = {}
 
     @classmethod
@@ -60,7 +59,7 @@ class Calibration(Settings):
 
     @model_validator(mode="after")
     def _invertible(self) -> Self:
-        if np.linalg.cond(self.homography) > 1e14 or (self.machine and np.linalg.cond(self.machine) > 1e14):
+        if np.linalg.cond(self.homography) > 1e14:
             raise ValueError("it maps the plane onto a line; calibrate again")
         return self
 
@@ -126,6 +125,9 @@ def _bend(xy: np.ndarray, lens: np.ndarray, back: bool) -> np.ndarray:
             r2 = x * x + y * y
             radial = 1 + r2 * (k1 + r2 * k2)
             dx, dy = 2 * p1 * x * y + p2 * (r2 + 2 * x * x), p1 * (r2 + 2 * y * y) + 2 * p2 * x * y
+            miss = abs(x * radial + dx - x0) + abs(y * radial + dy - y0)
             x, y = ((x0 - dx) / radial, (y0 - dy) / radial) if back else (x * radial + dx, y * radial + dy)
+            if miss < 1e-11:
+                break
         result[i, 0], result[i, 1] = x * fx + cx, y * fy + cy
     return result

@@ -11,7 +11,7 @@ class RigError(RuntimeError):
     """A device or a process failed, or did not answer."""
 
 
-def describe(error: Exception) -> str:
+def describe(error: BaseException) -> str:
     """An error in a user's own code, with the innermost line outside any installed library."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__)[1:] if not frame.filename.startswith("<")]
     frames = [frame for frame in frames if "site-packages" not in frame.filename] or frames

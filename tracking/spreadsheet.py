@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from tracking.errors import InputError
+
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
@@ -14,6 +16,19 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[objec
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_cell, header))
         writer.writerows(map(_cell, row) for row in rows)
+
+
+def append_row(path: Path, header: Sequence[str], row: Iterable[object]) -> None:
+    """Start the table if there is none. One that has since been saved in another form is left as it is."""
+    if not path.exists():
+        return write_table(path, header, [row])
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if text.partition("\n")[0] != ",".join(header):
+        raise InputError(f"{path} must start with the line {','.join(header)}; save it with commas, as UTF-8")
+    with path.open("a", newline="", encoding="utf-8") as file:
+        file.write("" if text.endswith("\n") else "\n")
+        csv.writer(file, lineterminator="\n").writerow(map(_cell, row))
+    return None
 
 
 def plain_text(cell: str) -> str:

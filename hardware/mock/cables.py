@@ -1,81 +1,100 @@
 """Our ends of the mock world's camera, serial port and clock."""
 
 import json
-import socket
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 import zmq
-from serial.urlhandler.protocol_socket import Serial
 
-from hardware.devices import Frame, Tick
-from hardware.mock.world import FRAME_HEADER, Addresses
-from hardware.rig import DEAD_PEER_S
+from hardware.camera import Frame
+from hardware.clock import now_s
+from hardware.feed import DEAD_PEER_S, Tick
+from hardware.mock.stage import FRAME_HEADER
+from hardware.port import Port
 from tracking.errors import RigError
 
 
-class MockCamera:
-    def __init__(self, address: str, lockstep: bool) -> None:
-        self._address, self.lockstep = address, lockstep
+class MockFrames:
+    def __init__(self, address: str) -> None:
+        self._address = address
 
     def __enter__(self) -> Self:
         self._socket: zmq.Socket = zmq.Context.instance().socket(zmq.PULL)
-        self._socket.set(zmq.RCVHWM, 8)
+        self._socket.set(zmq.RCVHWM, 4)
         self._socket.connect(self._address)
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._socket.close(linger=0)
 
+    def settings(self) -> dict[str, Any]:
+        return {}
+
     def read(self, timeout_s: float) -> Frame | None:
         if not self._socket.poll(round(1000 * timeout_s)):
             return None
-        data = self._socket.recv()
-        while self._socket.poll(0):  # ZMQ_CONFLATE would do this, but can hold the last message back until the next
-            data = self._socket.recv()
-        sequence, time_s, *shape = FRAME_HEADER.unpack_from(data)
-        return Frame(sequence, time_s, np.frombuffer(data, np.uint8, offset=FRAME_HEADER.size).reshape(shape))
+        header, pixels = self._socket.recv_multipart(copy=False)
+        while self._socket.poll(0):  # ZMQ_CONFLATE would do this, but loses the parts of a message
+            header, pixels = self._socket.recv_multipart(copy=False)
+        sequence, time_s, *shape = FRAME_HEADER.unpack(header.bytes)
+        return Frame(sequence, time_s, np.frombuffer(pixels.buffer, np.uint8).reshape(shape))
 
 
-class MockControls:
-    """The rig's `Clock` and `Port` in one, because a tick must know how many bytes crossed the wire before it."""
+class Net:
+    """The experimenter's hands in the mock tank. In lockstep, what they do takes effect with the next tick."""
 
-    def __init__(self, addresses: Addresses, lockstep: bool) -> None:
+    def __init__(self, address: str, lockstep: bool) -> None:
+        self.socket: zmq.Socket = zmq.Context.instance().socket(zmq.PAIR)
+        self.socket.connect(address)
         self._lockstep = lockstep
-        self._serial = Serial(addresses.serial, timeout=DEAD_PEER_S)
-        self._serial._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[attr-defined]
-        self._clock: zmq.Socket = zmq.Context.instance().socket(zmq.PAIR)
-        self._clock.connect(addresses.clock)
-        self._sent = self._received = self._promised = 0
-        self._order: dict[str, Any] = {}
+        self._orders: dict[str, Any] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._clock.close(linger=0)
-        self._serial.close()
+        self.socket.close(linger=0)
 
     def put_fish(self, pose: list[float] | None, seed: int = 0) -> None:
-        """The experimenter's net: from the next tick on, a new fish swims from `pose`, or with None there is none."""
-        self._order = {"fish": [pose, seed]}
+        """A new fish swims from `pose`; with None there is none."""
+        self._order(fish=[pose, seed])
+
+    def put_lure(self, present: bool) -> None:
+        self._order(lure=present)
+
+    def send(self, **more: Any) -> None:
+        orders, self._orders = self._orders | more, {}
+        self.socket.send(json.dumps(orders).encode())
+
+    def _order(self, **order: Any) -> None:
+        self._orders |= order
+        if not self._lockstep:
+            self.send()
+
+
+class Lockstep:
+    """The rig's `Clock` and `Port` in one, because a tick must know how many bytes crossed the wire before it."""
+
+    def __init__(self, net: Net, port: Port, check: Callable[[], None]) -> None:
+        self._net, self._port, self._check = net, port, check
+        self._sent = self._received = self._promised = 0
 
     def wait(self) -> Tick:
-        self._clock.send(json.dumps({"sent": self._sent, **self._order}).encode())
-        self._order = {}
-        if not self._clock.poll(round(1000 * DEAD_PEER_S)):
-            raise RigError(f"the mock world has not answered for {DEAD_PEER_S:g} s")
-        message = self._clock.recv()
-        while not self._lockstep and self._clock.poll(0):  # we were late
-            message = self._clock.recv()
-        time_s, frame, self._promised = json.loads(message)
+        self._net.send(sent=self._sent)
+        deadline = now_s() + DEAD_PEER_S
+        while not self._net.socket.poll(50):
+            self._check()
+            if now_s() > deadline:
+                raise RigError(f"the mock world has not answered for {DEAD_PEER_S:g} s")
+        time_s, frame, self._promised = json.loads(self._net.socket.recv())
         return Tick(time_s, frame)
 
     def read(self, size: int = 1, /) -> bytes:
-        data = self._serial.read(min(size, self._promised - self._received))
+        data = self._port.read(min(size, self._promised - self._received))
         self._received += len(data)
         return data
 
     def write(self, data: bytes, /) -> int | None:
         self._sent += len(data)
-        return self._serial.write(data)
+        return self._port.write(data)

@@ -11,13 +11,16 @@ from dataclasses import dataclass
 
 RX_BYTES = 128
 LINE_BYTES = 80
-BLOCKS = 15
 BOOT_S = 2.0  # deaf after the port opens
 HOMING_S = 1.0
 STEP_S = 0.005
 SEGMENT_STEPS = 8
 JUNCTION_MM = 0.2  # $11; at the stock 0.01 the machine brakes between any two jogs of a curve
-BANNER = "\r\nGrbl 1.1h ['$' for help]\r\n"
+FIRMWARES = {  # the banner, and the planner's blocks
+    "grbl": ("Grbl 1.1h ['$' for help]", 15),
+    "grblhal": ("GrblHAL 1.1f ['$' or '$HELP' for help]", 100),
+    "fluidnc": ("[MSG:INFO: Axis count 3]\r\nGrbl 3.7 [FluidNC v3.7.8 (noradio) '$' for help]", 16),
+}
 _Vector = tuple[float, ...]
 
 
@@ -39,8 +42,13 @@ class Grbl:
     """Three axes in mm. As on a real machine, X and Y run from -travel to 0; Z turns freely."""
 
     def __init__(
-        self, travel_mm: tuple[float, float], rate_mm_s: float = 400, acceleration_mm_s2: float = 2000
+        self,
+        travel_mm: tuple[float, float],
+        rate_mm_s: float = 400,
+        acceleration_mm_s2: float = 2000,
+        kind: str = "grbl",
     ) -> None:
+        self._banner, self._capacity = FIRMWARES[kind]
         self._travel, self._rate, self._acceleration = travel_mm, rate_mm_s, acceleration_mm_s2
         self._state, self._wait_s = "Boot", BOOT_S
         self._received, self._replies = bytearray(), list[str]()
@@ -52,6 +60,11 @@ class Grbl:
     @property
     def position_mm(self) -> _Vector:
         return self._segments[0]
+
+    def restart(self) -> None:
+        """As when the power fails for a moment."""
+        self.place(self.position_mm)
+        self._state, self._wait_s = "Boot", BOOT_S
 
     def receive(self, data: bytes) -> None:
         for byte in b"" if self._state == "Boot" else data:
@@ -72,7 +85,7 @@ class Grbl:
         for _ in range(round(seconds / STEP_S)):
             if self._state in ("Boot", "Home"):
                 self._wait()
-            while self._received and self._state != "Home" and not self._braking and len(self._blocks) < BLOCKS:
+            while self._received and self._state != "Home" and not self._braking and len(self._blocks) < self._capacity:
                 if not (line := re.match(rb"([^\r\n]*)[\r\n]", self._received)):
                     break
                 text = line[1].decode().replace(" ", "").upper()
@@ -89,7 +102,7 @@ class Grbl:
             self._state = "Alarm"
             self._reset()
         else:
-            self._halt((-1.0, -1.0, 0.0))
+            self.place((-1.0, -1.0, 0.0))
             self._state = "Idle"
             self._replies.append("ok\r\n")
 
@@ -97,11 +110,12 @@ class Grbl:
         if self._state in ("Jog", "Home"):
             self._state = "Alarm"
             self._replies.append("ALARM:3\r\n")
-        self._halt(self.position_mm)
+        self.place(self.position_mm)
         self._received.clear()
-        self._replies.append(BANNER + ("[MSG:'$H'|'$X' to unlock]\r\n" if self._state == "Alarm" else ""))
+        self._replies.append(f"\r\n{self._banner}\r\n" + "[MSG:'$H'|'$X' to unlock]\r\n" * (self._state == "Alarm"))
 
-    def _halt(self, position: _Vector) -> None:
+    def place(self, position: _Vector) -> None:
+        """Stand here at once, with nothing planned."""
         self._blocks.clear()
         self._segments.extend([position] * (SEGMENT_STEPS + 1))
         self._planned, self._speed, self._braking = position, 0.0, False
@@ -109,7 +123,7 @@ class Grbl:
     def _report(self) -> None:
         if self._state != "Home":
             position = ",".join(f"{value:.3f}" for value in self.position_mm)
-            free = f"{BLOCKS - len(self._blocks)},{RX_BYTES - len(self._received)}"
+            free = f"{self._capacity - len(self._blocks)},{RX_BYTES - len(self._received)}"
             self._replies.append(f"<{self._state}|MPos:{position}|Bf:{free}|FS:{self._speed * 60:.0f},0>\r\n")
 
     def _execute(self, line: str) -> str:
@@ -123,6 +137,10 @@ class Grbl:
         elif line == "$H":
             self._state, self._wait_s = "Home", HOMING_S
             return ""
+        elif line == "$$":
+            values = {10: 3, 11: JUNCTION_MM, 13: 0, 22: 1, 130: self._travel[0], 131: self._travel[1]}
+            values |= dict.fromkeys((110, 111), 60 * self._rate) | dict.fromkeys((120, 121), self._acceleration)
+            self._replies += [f"${key}={value:g}\r\n" for key, value in sorted(values.items())]
         elif line == "$X":
             self._state = "Idle"
         elif line:

@@ -1,72 +1,68 @@
-"""The mock world's process. It owns the rig's clock, the firmware, the lure and the hidden fish.
+"""The mock tank: a robot, its lure and a hidden fish, which leaves it only as pixels."""
 
-The fish leaves this process only as pixels. In lockstep, time moves on once the controller has acknowledged a tick
-and the firmware has all the bytes that it sent. In real time nobody is waited for.
-"""
+from typing import Literal
 
-import json
-import socket
-import struct
-import time
-from itertools import count
-from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
-
-import cv2
 import numpy as np
-import zmq
 from pydantic import Field, PositiveFloat
 
-from hardware.gantry import MM_PER_UNIT
-from hardware.mock.grbl import Grbl
+from hardware.mock.machines import ASKEW, SQUARE, Carriage, Cart
 from hardware.mock.optics import true_calibration
 from hardware.mock.picture import Painter
+from hardware.whereabouts import Axes
 from sim.control.setup import Setup
 from sim.fish.model import FishModel
 from sim.fish.shoal import Shoal
 from sim.robot import swivel
+from tracking.calibration import Calibration
 from tracking.settings import Settings
+from tracking.tank import Tank
 from tracking.track import TICK_S, wrap
 
-FRAME_HEADER = struct.Struct("<qdii")  # sequence, capture time, height, width
-_OVERTRAVEL_MM = 10.0
-_PATIENCE_MS = 100  # between looks at the lifeline
+_TILT_DEG, _DISTORTION = 6.0, -0.12
+_TRAIL_S = 0.04  # the lure lags its magnet: 0.8 cm at 20 cm/s
 
 
-class Filming(Settings):
+class Fault(Settings):
+    what: Literal["stall", "hide", "hand", "magnet", "cable", "restart"]
+    at_s: float = Field(ge=0)  # from the fish's release
+    seconds: PositiveFloat = 1e6
+
+
+class Staging(Settings):
     pixels: int = Field(512, ge=128, le=2048)  # of each side
-    fps: float = Field(25.0, ge=10, le=200)
-    body_cm: PositiveFloat = 3.0
+    fps: float = Field(25.0, ge=15, le=200)
+    flaws: bool = False  # a tilted, distorting camera, bad light, a gantry askew, and a lure that trails
+    firmware: Literal["grbl", "grblhal", "fluidnc"] = "grbl"
+    faults: tuple[Fault, ...] = ()
 
+    def calibration(self, tank: Tank) -> Calibration:
+        """The exact one."""
+        return true_calibration(tank, self.pixels, _TILT_DEG * self.flaws, _DISTORTION * self.flaws)
 
-class Addresses(NamedTuple):
-    camera: str
-    clock: str
-    serial: str
-
-
-def centre_mm(setup: Setup) -> tuple[float, float]:
-    """The tank's centre in the machine's coordinates."""
-    width, height = setup.robot.reach.size_cm
-    return -5 * width - _OVERTRAVEL_MM, -5 * height - _OVERTRAVEL_MM
+    @property
+    def axes(self) -> Axes:
+        return ASKEW if self.flaws else SQUARE
 
 
 class World:
-    def __init__(self, setup: Setup, model: FishModel, filming: Filming) -> None:
-        self._setup, self._model, self._filming = setup, model, filming
-        self._origin_mm = np.array([*centre_mm(setup), 0.0])
-        self.firmware = Grbl((-2 * self._origin_mm[0], -2 * self._origin_mm[1]))
-        self._rng = np.random.default_rng(0)
-        self._painter = Painter(setup.tank, true_calibration(setup.tank, filming.pixels), filming.body_cm, self._rng)
+    def __init__(self, setup: Setup, model: FishModel, staging: Staging, body_cm: float) -> None:
+        self._setup, self._model, self.staging = setup, model, staging
+        self._rng, calibration = np.random.default_rng(0), staging.calibration(setup.tank)
+        self.machine: Carriage | Cart = Cart(self._rng)
+        if setup.robot.drive == "gantry":
+            self.machine = Carriage(setup, staging.axes, staging.firmware)
+        self._painter = Painter(setup.tank, calibration, body_cm, self._rng, staging.flaws)
+        self._before = self.poses = self.machine.pose[None]  # the lure, then the fish if there is one
+        self.lure, self.faults, self._ticks = True, set[str](), 0
         self._shoal: Shoal | None = None
-        self._before = self.poses = np.zeros((1, 3))  # the lure, then the fish if there is one
         self.put_fish([0.0, 0.0, 0.0], 0)  # loads the model's kernels before the clock runs
         self.advance()
+        self.film(0.0, 0.0)
         self.put_fish(None, 0)
 
     def put_fish(self, pose: list[float] | None, seed: int) -> None:
         """A new individual, or with None an empty tank."""
-        self._shoal, self.poses = None, self.poses[:1]
+        self._shoal, self.poses, self._ticks = None, self.poses[:1], 0
         if pose is not None:
             rng = np.random.default_rng(seed)
             self._rng.bit_generator.state = rng.spawn(1)[0].bit_generator.state
@@ -76,78 +72,28 @@ class World:
         self._before = self.poses
 
     def advance(self) -> None:
-        self.firmware.advance(TICK_S)
-        lure = ((self.firmware.position_mm - self._origin_mm) / MM_PER_UNIT)[None]
+        """By one tick, through which the machine has run already."""
+        self._ticks += 1
+        since_s, faults = self._ticks * TICK_S + 1e-9, self.staging.faults if self._shoal else ()
+        before, self.faults = self.faults, {f.what for f in faults if f.at_s <= since_s < f.at_s + f.seconds}
+        if "restart" in self.faults - before:
+            self.machine.firmware.restart()
+        lure, last = self._setup.tank.clamp(self.machine.pose[None], 1.0), self.poses[0]
+        if self.staging.flaws:
+            lure[0, :2] += (last[:2] - lure[0, :2]) * _TRAIL_S / (_TRAIL_S + TICK_S)
         if self._setup.robot.lure == "swivel":
-            lure[0, 2] = np.angle(swivel(np.exp(1j * self.poses[0, 2]), *(lure[0, :2] - self.poses[0, :2])))
+            lure[0, 2] = np.angle(swivel(np.exp(1j * last[2]), *(lure[0, :2] - last[:2])))
+        if "magnet" in self.faults:
+            lure[0] = last
         self._before, self.poses = self.poses, lure
         if self._shoal:
-            self._shoal.advance(lure)
+            # Every model needs a neighbour. Without a lure it gets one far beyond the wall.
+            self._shoal.advance(lure if self.lure else np.array([[100 * max(self._setup.tank.size_cm), 0, 0]]))
             self.poses = np.vstack([lure, self._shoal.poses])
 
-    def newest_frame(self, now: float) -> int:
-        return int(now * self._filming.fps + 1e-6)
-
-    def film(self, sequence: int, now: float) -> bytes:
-        capture_s = sequence / self._filming.fps
+    def film(self, time_s: float, ago_s: float) -> np.ndarray:
+        """The picture at `time_s`, which was up to a tick ago."""
         change = self.poses - self._before
         change[:, 2] = wrap(change[:, 2])
-        frame = self._painter.paint(self.poses - change * (now - capture_s) / TICK_S)
-        return FRAME_HEADER.pack(sequence, capture_s, *frame.shape) + frame.data
-
-
-def serve(lifeline: Connection, setup: Setup, model: FishModel, filming: Filming, realtime: bool) -> None:
-    """Send our `Addresses` up the lifeline, and run until its other end closes."""
-    cv2.setNumThreads(1)
-    world = World(setup, model, filming)
-    with zmq.Context() as context, socket.create_server(("127.0.0.1", 0)) as server:
-        context.linger = 0
-        with context.socket(zmq.PUSH) as camera, context.socket(zmq.PAIR) as clock:
-            camera.set(zmq.SNDHWM, 8)
-            addresses = [f"tcp://127.0.0.1:{end.bind_to_random_port('tcp://127.0.0.1')}" for end in (camera, clock)]
-            lifeline.send(Addresses(addresses[0], addresses[1], f"socket://127.0.0.1:{server.getsockname()[1]}"))
-            if _hear(clock, lifeline) is not None:
-                with server.accept()[0] as serial:
-                    serial.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    _run(world, camera, clock, serial, lifeline, realtime)
-
-
-def _run(
-    world: World, camera: zmq.Socket, clock: zmq.Socket, serial: socket.socket, lifeline: Connection, realtime: bool
-) -> None:
-    start, filmed, received, sent = time.monotonic(), -1, 0, 0
-    for tick in count():
-        now = tick * TICK_S
-        if filmed < world.newest_frame(now):
-            filmed = world.newest_frame(now)
-            if camera.poll(_PATIENCE_MS * 50, zmq.POLLOUT):  # else the tracker is dead, as the controller will find
-                camera.send(world.film(filmed, now))
-        clock.send(json.dumps([now, filmed, sent]).encode())
-        if realtime:
-            time.sleep(max(start + now + TICK_S - time.monotonic(), 0))
-        orders: list[dict[str, Any]] = []
-        while not (realtime or orders) or clock.poll(0):
-            if (order := _hear(clock, lifeline)) is None:
-                return
-            orders.append(order)
-        while orders and received < orders[-1]["sent"]:
-            if not (data := serial.recv(orders[-1]["sent"] - received)):
-                return
-            world.firmware.receive(data)
-            received += len(data)
-        world.advance()
-        for order in orders:
-            if "fish" in order:
-                world.put_fish(*order["fish"])
-        if replies := world.firmware.transmit():
-            serial.sendall(replies)
-            sent += len(replies)
-        if realtime and lifeline.poll():
-            return
-
-
-def _hear(clock: zmq.Socket, lifeline: Connection) -> dict[str, Any] | None:
-    while not clock.poll(_PATIENCE_MS):
-        if lifeline.poll():
-            return None
-    return json.loads(clock.recv())
+        poses = (self.poses - change * ago_s / TICK_S)[int(not self.lure) : 1 if "hide" in self.faults else 2]
+        return self._painter.paint(poses, time_s, (0.0, 0.0) if "hand" in self.faults else None)

@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from robofish import __version__
-from robofish.cli import files, models, ranking, study, video
+from robofish.cli import files, models, ranking, rig, study, video
 from tracking.errors import InputError, RigError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -21,8 +21,16 @@ for command in (
     models.what_if,
     study.init,
     study.train,
+    rig.calibrate,
+    rig.doctor,
+    rig.drive,
+    study.schedule,
     study.run,
+    study.exclude,
+    rig.replay,
     ranking.rank,
+    rig.watch,
+    rig.keys,
 ):
     app.command()(command)
 

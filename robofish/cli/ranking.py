@@ -39,13 +39,17 @@ def rank(
     window: Window = None,
     species: Species = None,
     individuals: Individuals = True,
+    incomplete: Annotated[bool, Option("--incomplete", help="Also take trials that ended early.")] = False,
+    excluded: Annotated[bool, Option("--excluded", help="Also take trials that were excluded.")] = False,
     seed: Seed = 0,
 ) -> None:
     """Rank models by their gap to the trials: report.html, ranking.json, gaps.csv and trials.csv."""
     from robofish import comparison
 
     names = None if models is None else [name.strip() for name in models.split(",")]
-    report = comparison.rank(trials, out, names, given, species, individuals, simulations, window_s(window), seed)
+    report = comparison.rank(
+        trials, out, names, given, species, individuals, simulations, window_s(window), seed, incomplete, excluded
+    )
     show_ranking(report, out)
 
 

@@ -1,14 +1,14 @@
 """Commands that take a study from its plan to its trials."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from robofish.cli.options import (
-    Seconds,
-    StudyFolder,
-)
+from robofish.cli.options import Seconds, StudyFolder
+from robofish.cli.rig import Realtime, Unattended, desk_for
+from tracking.errors import InputError
 
 
 def init(folder: StudyFolder) -> None:
@@ -30,30 +30,62 @@ def train(
     print("\n".join(f"Wrote {path}" for path in paths) or "Every model has its policy; move one away to train it anew.")
 
 
+def schedule(folder: StudyFolder) -> None:
+    """Write DIR/schedule.csv: each trial, done or to do, with its fish. Also recovers a killed trial."""
+    from robofish.lab.logbook import Logbook, locked
+    from robofish.study import Study
+
+    with locked(study := Study.open(folder)):
+        logbook = Logbook(study)
+        print(f"Wrote {logbook.write_schedule()}. Trials left: {len(logbook.pending())}.")
+
+
 def run(
     folder: StudyFolder,
     trials: Annotated[int | None, Option(min=1, help="How many to run; all that are left, if not given.")] = None,
     seconds: Seconds = None,
-    realtime: Annotated[bool, Option("--realtime", help="Run the mock rig at the pace of a real one.")] = False,
-    unattended: Annotated[bool, Option("--unattended", help="Do not wait for Enter before each trial.")] = False,
+    realtime: Realtime = False,
+    unattended: Unattended = False,
+    note: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="A column for trials.csv, such as temperature=25.")
+    ] = None,
 ) -> None:
     """Run the next trials of the study's schedule, into DIR/trials."""
     from robofish.jobs import progress
-    from robofish.running import locked, pending, run_slots
-    from robofish.study import Slot, Study
+    from robofish.lab.console import console
+    from robofish.lab.logbook import Logbook, locked
+    from robofish.lab.running import open_session
+    from robofish.study import Study
 
-    study, attended = Study.open(folder), not unattended and sys.stdin.isatty()
-
-    def ready(slot: Slot) -> None:
-        if attended:
-            input(f"Trial {slot.number} is ready. Press Enter to put the fish in. ")
-
-    with locked(study), progress(show=not attended) as bar:
-        slots = pending(study)[:trials]
-        tracks = run_slots(study, slots, seconds or study.plan.trials.seconds, realtime, ready) if slots else ()
-        for track in bar.track(tracks, len(slots), description="Trials"):
-            print(f"{track.name}: {track.origin} fish, probe {track.condition}, {len(track.goals) - 1} goals reached")
-        left = len(pending(study))
+    columns = dict(text.partition("=")[::2] for text in note or ())
+    if not all(name and value for name, value in columns.items()):
+        raise InputError("expected --note NAME=VALUE, such as --note temperature=25")
+    with locked(study := Study.open(folder)):
+        logbook, desk = Logbook(study), desk_for(study, unattended, realtime)
+        if slots := logbook.pending()[:trials]:
+            logbook.check_fish(slots[0])
+            with open_session(study, desk, seconds, realtime) as session, console(session) as address:
+                print(f"Console: {address}", flush=True)
+                session.columns, alone = columns, not (desk.attended or session.rigging.rig.realtime)
+                with desk.manning(session.rigging), progress(show=alone) as bar:
+                    desk.start_up(session.rigging)
+                    for _ in bar.track(session.run_all(logbook, trials), len(slots), description="Trials"):
+                        sys.stdout.flush()
+        left = len(logbook.pending())
     print(
         f"Trials left: {left}." if left else f"All trials are done. Next: robofish rank {folder} --out {folder}/report"
     )
+
+
+def exclude(
+    folder: StudyFolder,
+    trial: Annotated[str, Argument(metavar="TRIAL", help="Such as trial-003.")],
+    reason: Annotated[str, Option(help="Goes into the study's log, and into the report.")],
+    undo: Annotated[bool, Option("--undo", help="Count the trial again.")] = False,
+) -> None:
+    """Leave a trial out of rankings, and have its slot run again. Nothing is deleted."""
+    from robofish.lab import lists
+    from robofish.study import Study
+
+    lists.exclude(Study.open(folder), Path(trial).name, reason, undo)
+    print(f"Noted in {folder / lists.DECISIONS}.")

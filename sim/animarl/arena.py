@@ -120,7 +120,7 @@ class Arena(Settings):
 
     def until_contact(self, episodes: Episodes) -> Episodes:
         """Recorded episodes, ended where a rollout would end."""
-        made = self._events(episodes.position[:, 1:])[0].any(axis=2)
+        made = self._events(episodes.position[:, 1:])[0].sum(axis=2) > 0
         length = np.where(made.any(axis=1), made.argmax(axis=1) + 1, episodes.length)
         rows = np.minimum(np.arange(episodes.position.shape[1]), length[:, None])[..., None]
         position, velocity = (np.take_along_axis(part, rows, axis=1) for part in (episodes.position, episodes.velocity))

@@ -36,7 +36,9 @@ class Force(FishModel):
     def step(self, view: View, rng: np.random.Generator) -> np.ndarray:
         noise = rng.standard_normal((len(view.fish), 2))
         wall = view.tank.wall(view.fish[:, -1])
-        return _step(view.fish, view.neighbours, *wall, noise, self.dt_s, *map(self.traits.get, Force.parameters))
+        return _step(
+            view.fish, view.neighbours, *wall, noise, self.dt_s, *map(self.traits.__getitem__, Force.parameters)
+        )
 
 
 @njit(cache=True)

@@ -28,7 +28,9 @@ class Zone(FishModel):
     def step(self, view: View, rng: np.random.Generator) -> np.ndarray:
         noise = rng.standard_normal(len(view.fish))
         wall = view.tank.wall(view.fish[:, -1])
-        return _step(view.fish, view.neighbours, *wall, noise, self.dt_s, *map(self.traits.get, Zone.parameters))
+        return _step(
+            view.fish, view.neighbours, *wall, noise, self.dt_s, *map(self.traits.__getitem__, Zone.parameters)
+        )
 
 
 @njit(cache=True)

@@ -1,22 +1,85 @@
+import time
+
 import pytest
 import zmq
 
-from hardware.bridge import Bridge, Poses, RobotState
-from tracking.errors import RigError
+from hardware.bridge import Bridge, Poses, RobotState, check_address, make_keys
+from hardware.clock import ForeignClock, now_s
+from hardware.feed import Feed
+from tracking.errors import InputError
 
 
-def test_nothing_is_lost_at_the_start_and_the_newest_wins():
-    with Bridge(Poses) as controller, Bridge(RobotState, controller.address) as tracker:
+def poses(sequence, time_s=None):
+    return Poses(sequence=sequence, time_s=time_s or sequence / 25, poses=[(0.1 + 0.2, 2, 3), None], status=[1, 0])
+
+
+@pytest.mark.parametrize("tracker_first", [False, True])
+def test_nothing_is_lost_whoever_starts_first(tracker_first):
+    with Bridge("controller") as probe:
+        address = probe.address
+    early = None if tracker_first else Bridge("controller", address)
+    with Bridge("tracker", address) as tracker:
         for i in range(100):
-            tracker.send(Poses(sequence=i, time_s=i / 25, poses=[(0.1 + 0.2, 2, 3), None], status=[1, 0]))
-        assert controller.receive(99, timeout_s=10)
-        assert controller.latest.poses == [(0.1 + 0.2, 2, 3), None]
-        assert not controller.receive(100, timeout_s=0.01)
+            tracker.send(poses(i))
+        with early or Bridge("controller", address) as controller:
+            feed = Feed(controller, foreign=False)
+            assert [message.sequence for message in feed.take(99)] == list(range(100))
+            assert feed.latest.poses == ((0.1 + 0.2, 2, 3), None) and feed.frame_s == pytest.approx(0.04)
 
 
-def test_another_version_is_refused():
-    with Bridge(Poses) as controller, zmq.Context.instance().socket(zmq.DEALER) as peer:
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"version": 2}, "version"), ({"poses": [[float("nan"), 0, 0], None]}, "finite"), ({"sequence": 0}, "restarted")],
+)
+def test_a_bad_message_is_a_fault(change, message):
+    with Bridge("controller") as controller, zmq.Context.instance().socket(zmq.DEALER) as peer:
         peer.connect(controller.address)
-        peer.send_json({"version": 2, "sequence": 0, "time_s": 0, "poses": [], "status": []})
-        with pytest.raises(RigError, match="version"):
-            controller.receive(0, timeout_s=10)
+        peer.send_json(poses(0).model_dump())
+        peer.send_json(poses(1).model_dump() | change)
+        feed = Feed(controller, foreign=False)
+        feed.take(1)
+        assert message in str(feed.fault)
+
+
+def test_closing_does_not_wait_for_a_dead_peer():
+    with Bridge("controller") as controller:
+        tracker = Bridge("tracker", controller.address)
+    with tracker:
+        for i in range(3000):
+            tracker.send(poses(i))
+    assert tracker._socket.closed
+
+
+def test_another_computers_clock_is_mapped_onto_ours():
+    with Bridge("controller") as controller, Bridge("tracker", controller.address) as tracker:
+        feed = Feed(controller, foreign=True)
+        tracker.send(poses(0, (before := now_s()) + 5000))
+        assert before <= feed.take(0)[0].time_s <= now_s()
+        feed.answer(RobotState(sequence=0, time_s=feed.latest.time_s, position_cm=None, velocity_cm_s=(0, 0)))
+        assert tracker.receive(10)[0].time_s == pytest.approx(before + 5000)
+
+
+def test_a_drifting_clock_is_followed(rng):
+    clock = ForeignClock()
+    for tick in range(90_000):
+        clock.note(tick * 0.04 * (1 + 1e-4), tick * 0.04 + 7 + rng.exponential(0.005))
+    assert clock.offset_s == pytest.approx(7 - 0.36, abs=0.002)
+
+
+def test_only_the_tracker_with_the_key_is_heard(tmp_path):
+    for name in ("ours", "theirs"):
+        make_keys(tmp_path / name)
+    (tmp_path / "theirs/controller.key").write_bytes((tmp_path / "ours/controller.key").read_bytes())
+    with Bridge("controller", keys=tmp_path / "ours") as controller:
+        for number, keys in enumerate((None, tmp_path / "theirs", tmp_path / "ours")):
+            with Bridge("tracker", controller.address, keys) as tracker:
+                tracker.send(poses(number))
+                time.sleep(0.1)
+                heard = controller.receive(10 if number == 2 else 0.2)
+                assert [message.sequence for message in heard] == [2] * (number == 2)
+
+
+@pytest.mark.parametrize("address", ["tcp://0.0.0.0:5555", "tcp://rig.example:5555", "tcp://192.0.2.1:5555", "rig"])
+def test_beyond_loopback_keys_are_needed(address):
+    with pytest.raises(InputError, match=r"needs keys|expected tcp"):
+        check_address(address, None)

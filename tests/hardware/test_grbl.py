@@ -3,9 +3,7 @@
 import numpy as np
 import pytest
 
-from hardware.gantry import Gantry
 from hardware.mock.grbl import Grbl
-from tracking.errors import RigError
 
 
 def ask(firmware, data, seconds=0.01):
@@ -65,62 +63,3 @@ def test_replies(homed, line, reply):
 def test_a_cancel_overtakes_an_unparsed_jog(homed):
     ask(homed, b"$J=G91 X100 F6000\n\x85", 2)
     assert homed.position_mm[0] == pytest.approx(-900)
-
-
-class Wired:
-    """The driver on the emulator, with replies that arrive in pieces of `piece` bytes a tick."""
-
-    def __init__(self, piece=45):
-        self.piece = piece
-        self.firmware, self.now, self.pending = Grbl((1000, 1000)), 0.0, b""
-        self.gantry = Gantry(self, (-500, -500))
-        self.perform(self.gantry.connect())
-        self.perform(self.gantry.move_to(np.zeros(3), 20))
-
-    def write(self, data):
-        self.firmware.receive(data)
-
-    def read(self, size):
-        self.pending += self.firmware.transmit()
-        data, self.pending = self.pending[: self.piece], self.pending[self.piece :]
-        return data
-
-    def tick(self):
-        self.firmware.advance(0.04)
-        self.now += 0.04
-        self.gantry.poll(self.now)
-
-    def perform(self, procedure):
-        self.tick()
-        for _ in procedure:
-            self.tick()
-
-
-def test_the_gantry_keeps_up_through_a_minute_of_bends():
-    rig, asked = Wired(piece=1000), np.zeros(3)
-    for t in np.arange(1500) * 0.04:
-        command = np.array([15 * np.cos(2 * t), 12 * np.sin(3 * t), 1.0])
-        rig.gantry.drive(command)
-        asked += command * 0.04
-        rig.tick()
-    assert np.hypot(*(np.array(rig.firmware.position_mm[:2]) / 10 + 50 - asked[:2])) < 20 * 0.1
-
-
-def test_a_stop_beats_the_cancel_race():
-    rig = Wired()
-    next(rig.gantry.move_to(np.array([40, 0, 0]), 20))
-    for _ in rig.gantry.stop():
-        rig.tick()
-    assert rig.gantry.state == "Idle"
-    assert rig.gantry.position_cm()[0] < 2
-
-
-def test_a_restart_or_silence_is_a_fault():
-    rig = Wired()
-    rig.firmware.receive(b"\x18")
-    with pytest.raises(RigError, match="restarted"):
-        rig.perform(range(3))
-    rig = Wired()
-    rig.firmware.receive = lambda data: None
-    with pytest.raises(RigError, match="not answered"):
-        rig.perform(range(30))

@@ -1,12 +1,9 @@
 import csv
 import json
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
-import yaml
 
 from robofish import read_track, write_track
 
@@ -85,29 +82,6 @@ def test_unsound_sets_of_trials_are_refused(robofish, circling, tmp_path):
 def test_bad_input_leaves_nothing_behind(robofish, tmp_path, args, message):
     robofish(tmp_path, *args.split(), fails=message)
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize(("how", "reason"), [("SIGKILL", "killed"), ("SIGINT", "interrupted")])
-def test_a_study_resumes_after_a_broken_trial(robofish, tmp_path, how, reason):
-    robofish(tmp_path, "init", ".")
-    plan = yaml.safe_load((tmp_path / "study.yaml").read_text()) | {"models": ["zone"], "training": {"steps": 1}}
-    (tmp_path / "study.yaml").write_text(yaml.safe_dump(plan))
-    robofish(tmp_path, "run", ".", fails="robofish train")
-    robofish(tmp_path, "train", ".")
-    journal = tmp_path / "trials/trial-001.journal"
-    with subprocess.Popen([sys.executable, "-m", "robofish", "run", ".", "--seconds", "7200"], cwd=tmp_path) as run:
-        while not (journal.exists() and journal.stat().st_size > 100_000):
-            assert run.poll() is None
-            time.sleep(0.05)
-        robofish(tmp_path, "run", ".", fails="being run already")
-        run.send_signal(getattr(signal, how))
-    robofish(tmp_path, "run", ".", "--trials", 2, "--seconds", 10)
-    broken, *whole = map(read_track, sorted((tmp_path / "trials").iterdir()))
-    assert [track.name for track in whole] == ["trial-001", "trial-002"]
-    assert not broken.complete and reason in broken.events[0].text
-    assert broken.agents[1].animal != whole[0].agents[1].animal
-    assert "incomplete-1 is left out" in robofish(tmp_path, "rank", ".", "--simulations", 8, "--out", "report")
 
 
 def test_the_real_trials(robofish, data, tmp_path):

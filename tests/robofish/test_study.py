@@ -19,7 +19,7 @@ def edited(tmp_path):
 
 
 def test_the_schedule_is_balanced_in_blocks(edited):
-    probes = [slot.probe for slot in edited("scripted: false", "scripted: true").schedule()]
+    probes = edited("other_probes: []", "other_probes: [scripted]").schedule()
     assert len(probes) == 36
     blocks = [probes[i : i + 6] for i in range(0, 36, 6)]
     assert all(Counter(block) == Counter(["follow", "zone", "force", "cnn", "animarl", "scripted"]) for block in blocks)

@@ -99,6 +99,7 @@ def test_a_video_that_is_cut_short_is_pointed_out(films, tmp_path):
     [
         ({"source": "absent.avi"}, "no such file"),
         ({"source": "short.txt"}, "cannot be read as a video"),
+        ({"source": "mixed/1.png"}, "a single image"),
         ({"source": "empty"}, "holds no images"),
         ({"source": "mixed"}, "one numbered series"),
         ({"source": "broken"}, r"2\.png cannot be read"),

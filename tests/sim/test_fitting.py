@@ -52,7 +52,7 @@ def test_a_gap_is_in_standard_deviations_of_the_recordings():
 
 
 def test_each_kind_of_recording_brings_its_arenas(circling, rng):
-    tracks = [circling(), *swim_in_pairs(Zone(), TANK, [20, 40], rng)]
+    tracks = [circling(seconds=60), *swim_in_pairs(Zone(), TANK, [60, 120], rng)]
     assert list(by_arena(gaps(Zone(), Corpus.of(tracks, Scoring())))) == [FREE, PARTNER, ROBOT]
     assert list(by_arena(gaps(Zone(), Corpus.of(tracks[:1], Scoring())))) == [ROBOT]
 

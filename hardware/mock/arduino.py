@@ -1,0 +1,61 @@
+"""ros_arduino_bridge, emulated at the level of bytes, with its bad habits.
+
+It is deaf while it boots, loses what overflows its buffer, takes speeds in whole ticks per frame, reads anything that
+is not a number as 0, and drives on for 2 s after the last command.
+"""
+
+import re
+
+RX_BYTES = 64
+BOOT_S = 1.5
+FRAME_S = 1 / 30
+AUTO_STOP_S = 2.0
+LAG_S = 0.04  # of the wheels' speed control
+STEP_S = 0.005
+
+
+class ArduinoBridge:
+    def __init__(self) -> None:
+        self.turned = [0.0, 0.0]  # by each wheel, in ticks
+        self.restart()
+
+    def restart(self) -> None:
+        self._received, self._replies = bytearray(), list[str]()
+        self._wanted, self._target, self._speed = [0, 0], [0, 0], [0.0, 0.0]
+        self._zero = list(self.turned)
+        self._up_s = self._ordered_s = self._frame_s = 0.0
+
+    def receive(self, data: bytes) -> None:
+        if self._up_s >= BOOT_S:
+            self._received += data[: RX_BYTES - len(self._received)]
+
+    def transmit(self) -> bytes:
+        data, self._replies = "".join(self._replies).encode(), []
+        return data
+
+    def advance(self, seconds: float) -> None:
+        for _ in range(round(seconds / STEP_S)):
+            self._up_s += STEP_S
+            while b"\r" in self._received:
+                line, _, self._received = self._received.partition(b"\r")
+                self._replies.append(self._execute(line.decode("latin-1")) + "\r\n")
+            if self._up_s > self._ordered_s + AUTO_STOP_S:
+                self._wanted = [0, 0]
+            if self._up_s >= self._frame_s:
+                self._target, self._frame_s = self._wanted, self._frame_s + FRAME_S
+            for i in (0, 1):
+                self._speed[i] += (self._target[i] / FRAME_S - self._speed[i]) * STEP_S / LAG_S
+                self.turned[i] += self._speed[i] * STEP_S
+
+    def _execute(self, line: str) -> str:
+        command, *arguments = line.split(" ")
+        if command == "m":
+            numbers = [re.match(r"[-+]?\d+", argument) for argument in [*arguments, "", ""][:2]]
+            self._wanted, self._ordered_s = [int(number[0]) if number else 0 for number in numbers], self._up_s
+        elif command == "r":
+            self._zero = list(self.turned)
+        elif command == "e":
+            return " ".join(str(round(now - zero)) for now, zero in zip(self.turned, self._zero, strict=True))
+        elif command != "u":
+            return "57600" if command == "b" else "Invalid Command"
+        return "OK"

@@ -1,0 +1,68 @@
+"""The mock robots: emulated firmware, and the magnet that it moves under the tank."""
+
+import cmath
+import math
+
+import numpy as np
+
+from hardware.gantry import MM_PER_UNIT
+from hardware.mock.arduino import ArduinoBridge
+from hardware.mock.grbl import Grbl
+from hardware.wheels import Chassis
+from hardware.whereabouts import Axes
+from sim.control.setup import Setup
+
+CHASSIS = Chassis(ticks_per_cm=120, track_cm=8)
+SQUARE = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0))
+ASKEW = ((1.004, -0.021, 0.6), (0.021, 0.997, -0.4))  # a gantry as someone bolted it under the tank
+_OVERTRAVEL_MM = 25.0
+_SLIP, _SLIP_SD, _SLIP_S = 0.05, 0.03, 0.5  # of each wheel: its mean, its spread, and how long that lasts
+
+
+class Carriage:
+    """A gantry. `axes` maps its x and y, from the middle of its travel, into the tank."""
+
+    def __init__(self, setup: Setup, axes: Axes = SQUARE, firmware: str = "grbl") -> None:
+        limits, self._axes = setup.robot, np.array(axes)
+        width, height = (10 * size + 2 * _OVERTRAVEL_MM for size in limits.reach.size_cm)
+        rate, acceleration = max(400, 12 * limits.max_speed_cm_s), max(2000, 10 * limits.max_acceleration_cm_s2)
+        self.firmware = Grbl((width, height), rate, acceleration, firmware)
+        self._middle_mm = np.array([-width / 2, -height / 2, 0])
+
+    def advance(self, seconds: float) -> None:
+        self.firmware.advance(seconds)
+
+    def place(self, pose: np.ndarray) -> None:
+        own = np.linalg.solve(self._axes[:, :2], pose[:2] - self._axes[:, 2])
+        self.firmware.place(tuple((np.r_[own, pose[2]] * MM_PER_UNIT + self._middle_mm).tolist()))
+
+    @property
+    def pose(self) -> np.ndarray:
+        x, y, heading = (self.firmware.position_mm - self._middle_mm) / MM_PER_UNIT
+        return np.array([*self._axes @ (x, y, 1), heading])
+
+
+class Cart:
+    """A differential drive whose wheels slip."""
+
+    def __init__(self, rng: np.random.Generator, swapped: bool = False) -> None:
+        self.firmware, self._rng = ArduinoBridge(), rng
+        self._sides = slice(None, None, -1 if swapped else 1)
+        self._position, self._heading, self._slip = 3 - 2j, 2.0, np.full(2, _SLIP)
+
+    def advance(self, seconds: float) -> None:
+        before, share = np.array(self.firmware.turned), seconds / _SLIP_S
+        self.firmware.advance(seconds)
+        self._slip += (_SLIP - self._slip) * share + self._rng.normal(0, _SLIP_SD * math.sqrt(2 * share), 2)
+        rims_cm = (self.firmware.turned - before) / CHASSIS.ticks_per_cm * (1 - self._slip.clip(0))
+        left, right = rims_cm[self._sides].tolist()
+        turn = (right - left) / CHASSIS.track_cm
+        self._position += cmath.rect((left + right) / 2, self._heading + turn / 2)
+        self._heading += turn
+
+    def place(self, pose: np.ndarray) -> None:
+        self._position, self._heading = complex(*pose[:2]), float(pose[2])
+
+    @property
+    def pose(self) -> np.ndarray:
+        return np.array([self._position.real, self._position.imag, self._heading])

@@ -1,0 +1,123 @@
+"""One trial at the rig, from acclimation to parking."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from hardware.clock import now_s
+from hardware.guard import Guard, Safety
+from hardware.journal import Journal
+from hardware.pilot import Pilot
+from hardware.rig import Doing, Rig, Stopped
+from sim.control.policy import Policy
+from tracking.errors import RigError, describe
+from tracking.settings import Area, Settings
+from tracking.track import RATE_HZ, Status
+
+EMERGED_TICKS = 5  # on end, so that a flicker is no fish
+ACKNOWLEDGE_S = 5.0
+
+
+class Phases(Settings):
+    acclimate_s: float = Field(0.0, ge=0, le=7200)
+    start: Literal["emerge", "key"] = "emerge"
+    shelter: Area | None = None  # the fish has emerged once it is seen outside
+    timeout_s: float = Field(300.0, gt=0, le=7200)  # of the wait for that
+    park_cm: tuple[float, float] | None = None  # where the robot starts and ends; else it starts anywhere
+
+
+class Trial:
+    """Made with the fish in its shelter. However it ends, the robot is stopped first, and the journal says why."""
+
+    def __init__(self, rig: Rig, journal: Journal, phases: Phases, safety: Safety) -> None:
+        self._rig, self._journal, self._phases, self._safety = rig, journal, phases, safety
+        self.reason: str | None = None  # why it ended early
+
+    def run(
+        self, policy: Policy, goal_seed: int, seconds: float, video: str | None, release: Callable[[], None]
+    ) -> None:
+        """`release` is called when the shelter is due to be opened."""
+        rig, pilot, complete = self._rig, Pilot(self._rig.setup, policy, goal_seed), False
+        try:
+            with rig.moving():
+                rig.video = video
+                if not rig.wait(ACKNOWLEDGE_S, lambda: rig.frames and rig.frames[-1].video == video):
+                    raise RigError("the tracker does not answer, or does not start its video")
+                self._acclimate()
+                release()
+                self._release()
+                self._lead(pilot, seconds)
+                self._journal.end(None)
+                complete = True
+                self._begin(Doing("park"))
+            if self._phases.park_cm and rig.lure:
+                rig.go_to(np.array(self._phases.park_cm))
+        except BaseException as error:
+            if not complete:
+                self.reason = str(error) if isinstance(error, RigError | OSError) else describe(error)
+                with suppress(RigError):
+                    self._journal.end(self.reason)
+            raise
+        finally:
+            rig.video, rig.hold, rig.goal = None, "", None
+
+    def _begin(self, doing: Doing) -> None:
+        self._rig.doing = doing
+        self._journal.phase(self._rig.now, doing.phase)
+
+    def _watch(self) -> None:
+        self._journal.frames(self._rig.frames)
+        self._rig.tick()
+
+    def _acclimate(self) -> None:
+        end_s = self._rig.now + self._phases.acclimate_s
+        self._begin(Doing("acclimate", until_s=end_s))
+        while self._rig.now < end_s:
+            self._watch()
+
+    def _release(self) -> None:
+        rig, phases, by_key = self._rig, self._phases, self._phases.start == "key"
+        text = "Open the shelter. " + ("Go starts the run." if by_key else "The run starts when the fish is out.")
+        end_s, ticks_out, told = rig.now + phases.timeout_s, 0, False
+        self._begin(Doing("release", text, end_s, waiting=True))
+        while not (ticks_out >= (1 if told else math.inf if by_key else EMERGED_TICKS)):
+            if rig.now > end_s:
+                unseen = "the lure was not seen" if rig.lure and not rig.lure_cm() else "the fish did not emerge"
+                raise Stopped(f"{'no go was given' if by_key and not told else unseen} in {phases.timeout_s:g} s")
+            self._watch()
+            told |= rig.go
+            if rig.frames:
+                ticks_out = ticks_out + 1 if self._both_in_view(anywhere=told) else 0
+
+    def _both_in_view(self, anywhere: bool) -> bool:
+        frame, shelter = self._rig.frames[-1], self._phases.shelter
+        if frame.intruded or frame.status[1] != Status.MEASURED or not frame.poses[1]:
+            return False
+        out = anywhere or not shelter or shelter.wall(np.array([frame.poses[1]]))[0][0] < 0
+        return out and (not self._rig.lure or self._rig.lure_cm() is not None)
+
+    def _lead(self, pilot: Pilot, seconds: float) -> None:
+        rig, guard = self._rig, Guard(self._rig, self._safety)
+        self._begin(Doing("run", until_s=rig.now + seconds))
+        for tick in range(round(seconds * RATE_HZ) + 1):
+            if tick:
+                rig.tick()
+            try:
+                hold, latest = guard.check(), rig.feed.latest
+                assert latest is not None
+                seen = np.array([pose or (math.nan,) * 3 for pose in latest.poses])
+                command = pilot.command(seen, rig.where.pose, bool(hold))
+                if hold and not rig.hold:
+                    rig.robot.halt()
+                sent = rig.drive(command)
+                latency_s = now_s() - (latest.read_s or 0) if rig.frames and rig.realtime else math.nan
+            finally:
+                self._journal.frames(rig.frames)
+            if hold != rig.hold:
+                self._journal.event(rig.now, f"held: {hold}" if hold else "resumed")
+            rig.hold, rig.goal = hold, pilot.goal
+            self._journal.tick(rig.now, bool(hold), rig.where.pose, rig.goal, command, sent, latency_s)

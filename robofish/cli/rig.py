@@ -1,0 +1,149 @@
+"""Commands that set up, check and rehearse a rig."""
+
+import re
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from robofish.cli.options import StudyFolder, reads_tracks
+from tracking.errors import InputError, RigError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from robofish.lab.desk import Desk
+    from robofish.study import Study
+    from tracking.formats.given import Given
+
+Realtime = Annotated[bool, Option("--realtime", help="Run the mock rig at the pace of a real one.")]
+Unattended = Annotated[bool, Option("--unattended", help="Never wait for Enter.")]
+
+
+class Step(StrEnum):
+    lens = "lens"
+    camera = "camera"
+    robot = "robot"
+
+
+def desk_for(study: "Study", unattended: bool, realtime: bool = False) -> "Desk":
+    """A mock rig in lockstep is a rehearsal: it waits only if someone sits at the terminal."""
+    from robofish.lab.desk import Desk
+
+    expected = realtime or not study.plan.rig.mock or sys.stdin.isatty()
+    return Desk(expected and not unattended, lambda text: print(text, flush=True))
+
+
+def calibrate(
+    folder: StudyFolder,
+    step: Annotated[list[Step] | None, Option(help="Only this step; else all, in this order.")] = None,
+    print_targets: Annotated[bool, Option("--print", help="Only write the board and the markers, as a PDF.")] = False,
+    pictures: Annotated[Path | None, Option(metavar="DIR", help="Pictures of the board, taken beforehand.")] = None,
+    corners: Annotated[
+        str | None, Option(metavar="'X,Y X,Y ...'", help="The tank's corners in pixels, in place of markers.")
+    ] = None,
+    unattended: Unattended = False,
+) -> None:
+    """Calibrate the lens, the camera's view of the tank, and the robot."""
+    from robofish.lab.calibrating import Calibrator
+    from robofish.lab.logbook import locked
+    from robofish.study import Study
+    from tracking.video import IMAGE_SUFFIXES
+
+    study, corners_px = Study.open(folder), None if corners is None else _points(corners, "--corners")
+    calibrator = Calibrator(study, desk_for(study, unattended or bool(study.plan.rig.mock)))
+    if print_targets:
+        print(f"Wrote {calibrator.print_targets()}")
+        return
+    files = sorted(f for f in pictures.iterdir() if f.suffix.lower() in IMAGE_SUFFIXES) if pictures else []
+    if pictures and not files:
+        raise InputError(f"{pictures} holds no pictures; expected {', '.join(IMAGE_SUFFIXES)} files")
+    steps = step or ([Step.robot] if study.plan.rig.bridge else list(Step))
+    with locked(study):
+        if Step.lens in steps:
+            calibrator.lens(files)
+        if Step.camera in steps:
+            calibrator.camera(corners_px)
+        if Step.robot in steps:
+            calibrator.robot()
+
+
+def doctor(folder: StudyFolder, realtime: Realtime = False, unattended: Unattended = False) -> None:
+    """Check the rig, and measure the robot's response for the simulator. The tank must hold the lure and no fish."""
+    from robofish.lab.doctor import Doctor
+    from robofish.lab.logbook import locked
+    from robofish.study import Study
+
+    with locked(study := Study.open(folder)):
+        if not Doctor(study, desk_for(study, unattended or bool(study.plan.rig.mock))).examine(realtime):
+            raise RigError("the rig is not ready; see FAIL above")
+    print("The rig is ready.")
+
+
+def drive(
+    folder: StudyFolder,
+    to: Annotated[str | None, Option(metavar="X,Y", help="A point in cm; else the keys steer.")] = None,
+    unattended: Unattended = False,
+) -> None:
+    """Move the robot to a point, or by hand."""
+    from robofish.lab import driving
+    from robofish.lab.logbook import locked
+    from robofish.study import Study
+
+    points = None if to is None else _points(to, "--to")
+    if points is not None and len(points) > 1:
+        raise InputError("--to takes one point, such as 10,-20")
+    if points is None and not sys.stdin.isatty():
+        raise InputError("driving by hand needs a terminal; else give --to X,Y")
+    with locked(study := Study.open(folder)):
+        desk = desk_for(study, unattended or bool(study.plan.rig.mock))
+        driving.drive(study, desk, None if points is None else points[0])
+
+
+def watch(folder: StudyFolder) -> None:
+    """Run the tracker alone, on the camera's computer, until Ctrl-C."""
+    from robofish.lab import rigging
+    from robofish.study import Study
+
+    study = Study.open(folder)
+    if not (bridge := study.plan.rig.bridge):
+        raise InputError("`run` starts the tracker itself, unless rig.bridge.address says where to find the controller")
+    watcher = rigging.watch(study, bridge.address, rigging.real_camera(study))
+    watcher.run(lambda: print(f"Sending poses to {bridge.address}", flush=True), lambda: False)
+
+
+def keys(folder: StudyFolder) -> None:
+    """Make the keys for a bridge between two computers, in DIR/keys."""
+    from hardware.bridge import make_keys
+    from robofish.study import Study
+    from tracking.storage import staged
+
+    with staged(Study.open(folder).folder / "keys") as draft:
+        make_keys(draft)
+    print(f"Wrote {folder / 'keys'}. Copy it to the camera's computer, and set `keys: keys` under rig.bridge on both.")
+
+
+@reads_tracks
+def replay(
+    given: "Given",
+    trial: Annotated[Path, Argument(metavar="TRIAL", help="One of ours, or an imported robot trial.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="A new folder, for the tables, tracks and a video.")] = None,
+    policy: Annotated[str | None, Option(help="Another policy in place of the trial's own.")] = None,
+    from_video: Annotated[bool, Option("--from-video", help="Track the trial's video again, and use that.")] = False,
+    video: Annotated[bool, Option(help="With --out, draw a video.")] = True,
+) -> None:
+    """A recorded trial through the controller and the mock robot."""
+    from robofish.lab import replaying
+
+    print(*replaying.replay(trial, out, policy, from_video, video, given), sep="\n")
+
+
+def _points(text: str, flag: str) -> "np.ndarray":
+    import numpy as np
+
+    number = r"[-+]?\d+(?:\.\d*)?"
+    if not re.fullmatch(rf"\s*(?:{number},\s*{number}(?:\s+|$))+", text):
+        raise InputError(f"cannot read {flag} {text!r}; expected X,Y such as 10,-20")
+    return np.array(re.findall(number, text), float).reshape(-1, 2)

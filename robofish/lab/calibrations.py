@@ -1,0 +1,69 @@
+"""A study's stored calibrations: `lens.json`, `camera.json` and `robot.json`."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import PositiveInt
+
+from hardware.whereabouts import Axes
+from robofish.study import Study
+from tracking.calibration import Calibration, Lens
+from tracking.errors import InputError
+from tracking.settings import Settings
+from tracking.storage import read_json, set_aside, write_json
+
+FORMAT = 1
+
+
+class LensFit(Settings):
+    format: int = FORMAT
+    resolution: tuple[PositiveInt, PositiveInt]
+    lens: Lens
+    error_px: float
+    provenance: dict[str, Any] = {}
+
+
+class RobotFit(Settings):
+    format: int = FORMAT
+    axes: Axes | None  # None for a robot on wheels
+    error_mm: float
+    provenance: dict[str, Any] = {}
+
+
+class Calibrations:
+    """The mock rig's are kept apart, so that they can never serve a real one. Until it has any, it uses exact ones."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self._mock = study, study.plan.rig.mock
+        self._folder = study.folder / ("calibration-mock" if self._mock else "calibration")
+
+    def path(self, step: str) -> Path:
+        return self._folder / f"{step}.json"
+
+    def lens(self) -> LensFit:
+        return LensFit.parse(self._read("lens"), str(self.path("lens")))
+
+    def camera(self) -> Calibration:
+        if self._mock and not self.path("camera").exists():
+            return self._mock.calibration(self._study.plan.tank)
+        return Calibration.parse(self._read("camera"), str(self.path("camera")))
+
+    def axes(self) -> Axes:
+        if self._mock and not self.path("robot").exists():
+            return self._mock.axes
+        if axes := RobotFit.parse(self._read("robot"), str(self.path("robot"))).axes:
+            return axes
+        raise InputError(f"{self.path('robot')} is for a robot on wheels; calibrate the gantry")
+
+    def stored(self) -> dict[str, Any]:
+        return {step: self._read(step) for step in ("camera", "robot") if self.path(step).exists()}
+
+    def save(self, step: str, fit: Settings) -> str:
+        old = set_aside(self.path(step))
+        write_json(self.path(step), fit.model_dump(mode="json"))
+        return f"Wrote {self.path(step)}" + (f"; the one before is now {old.name}" if old else "")
+
+    def _read(self, step: str) -> dict[str, Any]:
+        if not self.path(step).exists():
+            raise InputError(f"the {step} is not calibrated; run `robofish calibrate {self._study.folder}`")
+        return read_json(self.path(step), FORMAT)

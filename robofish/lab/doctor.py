@@ -1,0 +1,171 @@
+"""`robofish doctor`: check the rig before a fish is netted, and measure how the robot responds."""
+
+import math
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from importlib.metadata import distributions
+
+import numpy as np
+
+from hardware.clock import now_s
+from hardware.survey import exercise, lure_at_rest
+from robofish.checks import Check, Finding
+from robofish.lab.desk import Desk
+from robofish.lab.rigging import Rigging, open_rig
+from robofish.lab.running import bytes_needed
+from robofish.study import Study
+from sim.control.setup import Response
+from tracking.errors import InputError, RigError
+from tracking.track import RATE_HZ, Status
+
+RATE_TOLERANCE = 0.05
+MAX_DELAY_S, MAX_ROUND_TRIP_S, MAX_DRIFT_CM = 0.3, 0.1, 0.7
+BRIGHTNESS, MAX_CLIPPED = (30, 245), 0.05
+
+
+class Doctor:
+    """Each check gives what it found, or raises with the remedy."""
+
+    def __init__(self, study: Study, desk: Desk) -> None:
+        self._study, self._desk = study, desk
+        self._findings: list[Finding] = []
+        self._response: Response | None = None
+        self._rigging: Rigging
+
+    def examine(self, realtime: bool) -> bool:
+        """Whether all is well. The findings are stored in the study."""
+        study = self._study
+        self._try("OpenCV", opencv_wheels)
+        self._try("disk", self._disk)
+        with ExitStack() as stack:
+            # Each of these needs the one before.
+            if self._try("devices", lambda: self._open(stack, realtime)) and self._try("robot", self._start):
+                self._try("serial link", self._round_trip)
+                self._try("frame rate", self._frame_rate)
+                self._try("exposure", self._exposure)
+                if self._try("empty tank", self._empty) and self._try("calibration", self._drift):
+                    self._try("response and stop", self._exercise)
+        passed = all(finding.passed for finding in self._findings)
+        Check.now(study.plan, self._findings, self._response, adopted=passed and not study.has_trials).save(
+            study.folder
+        )
+        return self._try("policies", self._policies) and passed
+
+    def _try(self, name: str, check: Callable[[], str]) -> bool:
+        try:
+            finding = Finding(name=name, passed=True, text=check())
+        except (InputError, RigError) as error:
+            finding = Finding(name=name, passed=False, text=str(error))
+        self._findings.append(finding)
+        self._desk.say(f"{'ok  ' if finding.passed else 'FAIL'}  {name}: {finding.text}")
+        return finding.passed
+
+    def _disk(self) -> str:
+        study = self._study
+        trials = shutil.disk_usage(study.folder).free / bytes_needed(study, study.plan.trials.seconds)
+        if trials < 1:
+            raise InputError("there is no room for a trial; free some, or lower rig.video_px")
+        return f"room for {trials:.0f} trials or more"
+
+    def _open(self, stack: ExitStack, realtime: bool) -> str:
+        self._rigging = stack.enter_context(open_rig(self._study, realtime))
+        stack.enter_context(self._desk.manning(self._rigging))
+        return f"a {self._study.plan.rig.origin} rig"
+
+    def _start(self) -> str:
+        self._desk.start_up(self._rigging)
+        return f"{self._rigging.rig.robot.settings().get('firmware', 'a plug-in')}, ready"
+
+    def _round_trip(self) -> str:
+        rig, times_s = self._rigging.rig, []
+        for _ in range(5):
+            rig.wait(0.12)
+            end_s = now_s() + 0.15 * rig.realtime
+            while now_s() < end_s:  # polled more finely than in ticks
+                time.sleep(0.001)
+                rig.robot.poll(now_s())
+            times_s.append(rig.robot.round_trip_s)
+        if None in times_s:
+            return "the driver does not tell its round trip"
+        if (trip_s := float(np.median(np.array(times_s)))) > MAX_ROUND_TRIP_S:
+            raise RigError(f"a reply takes {1000 * trip_s:.0f} ms; use a cable, with no hub, in low-latency mode")
+        return f"round trip {1000 * trip_s:.0f} ms" + " or less" * (not rig.realtime)
+
+    def _frame_rate(self) -> str:
+        rig, wanted, frames = self._rigging.rig, self._study.plan.rig.fps, []
+        rig.tick()
+        for _ in range(3 * RATE_HZ):
+            rig.tick()
+            frames += rig.frames
+        span_s = frames[-1].time_s - frames[0].time_s if frames else 0
+        fps = (frames[-1].sequence - frames[0].sequence) / span_s if span_s else 0.0
+        if fps < 15 or (wanted and abs(fps / wanted - 1) > RATE_TOLERANCE):
+            raise RigError(
+                f"measured {fps:.1f} frames a second, but {wanted or 15:g} are expected; shorten the exposure, "
+                "try `fourcc: MJPG`, or lower the resolution"
+            )
+        if (tracked := (len(frames) - 1) / span_s) < 0.8 * min(fps, RATE_HZ):
+            raise RigError(f"only {tracked:.0f} of {fps:.0f} frames a second get tracked; close other programs")
+        return f"measured {fps:.1f} frames a second"
+
+    def _exposure(self) -> str:
+        if (picture := self._rigging.rig.feed.picture) is None:
+            return "the tracker sends no pictures"
+        too_dark = picture.brightness < BRIGHTNESS[0] and not self._study.plan.rig.light_animals
+        found = f"grey level {picture.brightness:.0f} of 255, {picture.clipped:.0%} white"
+        if too_dark or picture.brightness > BRIGHTNESS[1] or picture.clipped > MAX_CLIPPED:
+            raise RigError(f"{found}; use {'more' if too_dark else 'less'} light or exposure")
+        return found
+
+    def _empty(self) -> str:
+        rig, others = self._rigging.rig, []
+        lure_at_rest(rig)
+        for _ in range(RATE_HZ):
+            rig.tick()
+            others += [frame.poses[1] for frame in rig.frames if frame.status[1] == Status.MEASURED]
+        if len(others) > 2 and others[-1]:
+            x, y, _ = others[-1]
+            raise RigError(f"something at ({x:.0f}, {y:.0f}) cm looks like a fish; remove it, or add it to rig.masks")
+        return "only the lure is seen"
+
+    def _drift(self) -> str:
+        rig, misses = self._rigging.rig, []
+        for side in (-0.2, 0.2):
+            rig.go_to(side * np.array(rig.setup.robot.reach.size_cm))
+            misses.append(math.dist(lure_at_rest(rig).mean(axis=0), rig.where.pose[:2]))
+        found = f"lure and robot are {10 * max(misses):.1f} mm apart"
+        if max(misses) > MAX_DRIFT_CM:
+            raise RigError(f"{found}; the camera or the tank has moved, so run `robofish calibrate` again")
+        return found
+
+    def _exercise(self) -> str:
+        limits = self._study.plan.robot
+        response, stop_cm = exercise(self._rigging.rig, self._study.plan.safety)
+        if response is None:
+            raise RigError("the lure did not follow the commands; check the magnet, and lower the robot's limits")
+        self._response, delay_s = response, response.delay_s + response.lag_s
+        found = (
+            f"delay {1000 * response.delay_s:.0f} ms, lag {1000 * response.lag_s:.0f} ms, gain {response.gain:.2f}, "
+            f"noise {10 * response.noise_cm:.2f} mm; stopped in {stop_cm:.1f} cm"
+        )
+        if delay_s > MAX_DELAY_S:
+            raise RigError(f"{found}. That is too slow; raise the firmware's acceleration, or shorten the exposure")
+        if stop_cm > limits.max_speed_cm_s * (delay_s + limits.max_speed_cm_s / limits.max_acceleration_cm_s2 / 2) + 1:
+            raise RigError(f"{found}. That is too far; raise the firmware's acceleration")
+        return found
+
+    def _policies(self) -> str:
+        study = Study.open(self._study.folder)  # with what has just been measured
+        untrained = [name for name in study.plan.models if not study.policy_path(name).exists()]
+        for probe in set(study.probes) - set(untrained):
+            study.policy(probe)
+        return f"{len(untrained)} are still to be trained" if untrained else "all suit this rig"
+
+
+def opencv_wheels() -> str:
+    wheels = sorted({f"{d.name} {d.version}" for d in distributions() if (d.name or "").lower().startswith("opencv")})
+    if len(wheels) > 1:
+        raise InputError(f"{' and '.join(wheels)} overwrite each other; uninstall both, then install the headless one")
+    return wheels[0] if wheels else "installed without pip"

@@ -1,0 +1,72 @@
+"""Single keys from the terminal, without Enter."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_PATIENCE_S = 0.02
+
+
+@contextmanager
+def listening(on_key: Callable[[str], None]) -> Iterator[None]:
+    """Calls `on_key` from a thread. Input that is piped in counts as typed."""
+    done = threading.Event()
+
+    def listen() -> None:
+        while not done.is_set() and (typed := _typed()) is not None:
+            for key in typed:
+                on_key(key)
+
+    with _unbuffered():
+        thread = threading.Thread(target=listen, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join(1)
+
+
+if sys.platform == "win32":
+    import msvcrt
+    from contextlib import nullcontext as _unbuffered
+
+    def _typed() -> str | None:
+        time.sleep(_PATIENCE_S)
+        return msvcrt.getwch() if msvcrt.kbhit() else ""
+
+else:
+    import select
+    import termios
+    import tty
+
+    def _in_background() -> bool:
+        """A job that touches the terminal from the background is suspended."""
+        try:
+            return os.isatty(0) and os.tcgetpgrp(0) != os.getpgrp()
+        except OSError:  # not the terminal that controls us
+            return False
+
+    def _typed() -> str | None:
+        """None once there can be no more."""
+        try:
+            if _in_background() or not select.select([0], [], [], _PATIENCE_S)[0]:
+                time.sleep(_PATIENCE_S / 4)
+                return ""
+            return os.read(0, 64).decode("ascii", "replace") or None
+        except OSError:
+            return None
+
+    @contextmanager
+    def _unbuffered() -> Iterator[None]:
+        before = termios.tcgetattr(0) if os.isatty(0) and not _in_background() else None
+        if before:
+            tty.setcbreak(0)
+        try:
+            yield
+        finally:
+            if before and os.isatty(0):
+                termios.tcsetattr(0, termios.TCSANOW, before)

@@ -1,0 +1,171 @@
+"""What a study has run so far, and what comes next."""
+
+import secrets
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from hardware.record import read_journal
+from robofish.jobs import seed_for
+from robofish.lab.lists import Fish, exclusions, read_fish
+from robofish.study import FILE, Study
+from tracking.errors import InputError
+from tracking.formats import read_track, write_track
+from tracking.spreadsheet import write_table
+from tracking.storage import read_json, write_json
+from tracking.track import Track
+
+KEY, SCHEDULE = "key.json", "schedule.csv"
+
+
+class Slot(NamedTuple):
+    number: int
+    probe: str
+    name: str  # of its next attempt
+    fish: Fish | None  # None when the list has run out
+
+
+class Attempt(NamedTuple):
+    name: str
+    slot: int
+    probe: str
+    fish: str
+    started: datetime
+    exposed: bool  # the fish was released, so it is no longer naive
+    complete: bool
+
+
+@contextmanager
+def locked(study: Study) -> Iterator[None]:
+    """A second process would take the first one's open journal for a killed trial, and fight it for the robot."""
+    try:
+        with FileLock(study.folder / ".run.lock", timeout=0):
+            yield
+    except Timeout:
+        raise InputError(f"trials of {study.folder} are being run already; wait for that to end") from None
+
+
+def convert(journal: Path, reason: str | None = None) -> Track | None:
+    """The journal is removed only once its track is on the disk."""
+    track = read_journal(journal, reason)
+    if track and not journal.with_suffix(".hdf5").exists():  # else we were killed just before removing it
+        write_track(track, journal.with_suffix(".hdf5"))
+    journal.unlink()
+    return track
+
+
+def recover(study: Study) -> None:
+    """Turn the journals of killed trials into tracks. Hold the lock for this."""
+    for journal in sorted(study.trials.glob("*.journal")):
+        convert(journal)
+
+
+class Logbook:
+    """Open it with the lock held."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self._plan = study, study.plan
+        self._probes = study.schedule()
+        self.attempts: list[Attempt] = []
+        recover(study)
+        for path in sorted(study.trials.glob("trial-*.hdf5")):
+            self.add(read_track(path))
+        self._codes = self._key() if self._plan.trials.blind else {}
+
+    def add(self, track: Track) -> None:
+        info, mock = track.info, self._plan.rig.mock
+        if "slot" not in info:
+            raise InputError(f"{track.name} in {self._study.trials} was not run by this study; move it away")
+        if (track.origin, info.get("mock", {}).get("fish", {}).get("name")) != (
+            self._plan.rig.origin,
+            mock and mock.fish,
+        ):
+            raise InputError(
+                f"{track.name} is a {track.origin} trial with another fish than {FILE} now asks for; "
+                f"move {self._study.trials} away, or undo the change"
+            )
+        if self._probes[info["slot"] - 1 : info["slot"]] not in ([track.condition], []):
+            raise InputError(f"{FILE} now puts another probe in the slot of {track.name}; undo the change")
+        exposed = any(phase.name == "release" for phase in track.phases)
+        facts = track.agents[1].animal, datetime.fromisoformat(info["started"]), exposed, track.complete
+        self.attempts.append(Attempt(track.name, info["slot"], track.condition, *facts))
+
+    def label(self, probe: str) -> str:
+        """All that the operator is told of it."""
+        return self._codes.get(probe, probe)
+
+    def pending(self) -> list[Slot]:
+        """The slots that lack a complete trial which counts, each with the fish that it is due to get."""
+        excluded, fish = exclusions(self._study.folder), read_fish(self._study)
+        done = {a.slot for a in self.attempts if a.complete and a.name not in excluded}
+        met = Counter((a.fish, a.probe) for a in self.attempts if a.exposed)
+        used = Counter(a.fish for a in self.attempts if a.exposed)
+        kinds = {one.name: one.kind(self._plan.trials.balance) for one in fish or ()}
+        shares = Counter((a.probe, kinds.get(a.fish)) for a in self.attempts if a.slot in done and a.complete)
+        sizes, taken = Counter(kinds.values()), {path.stem for path in self._study.trials.glob("*")}
+        luck = {name: seed_for(self._plan.seed, "fish", name) for name in kinds}
+        slots = []
+        for number, probe in enumerate(self._probes, 1):
+            if number in done:
+                continue
+            names = (f"trial-{number:03}" + (f"-{i}" if i > 1 else "") for i in count(1))
+            name = next(name for name in names if name not in taken)
+
+            def turn(one: Fish, probe: str = probe) -> tuple[float, ...]:
+                """Fresh fish first, and among them the kind of which this probe has had the least."""
+                share = (shares[probe, kinds[one.name]] + 0.5) / sizes[kinds[one.name]]
+                return used[one.name], met[one.name, probe], share, luck[one.name]
+
+            chosen: Fish | None = Fish(f"{self._study.folder.resolve().name}/{name}", {})
+            if fish is not None:
+                chosen = min((f for f in fish if used[f.name] < self._plan.trials.per_fish), key=turn, default=None)
+            if chosen:
+                used[chosen.name] += 1
+                met[chosen.name, probe] += 1
+                shares[probe, kinds.get(chosen.name)] += 1
+            slots.append(Slot(number, probe, name, chosen))
+        return slots
+
+    def check_fish(self, slot: Slot) -> None:
+        if slot.fish is None:
+            raise InputError(f"every fish in fish.csv has had its trials; add reserve fish for {slot.name}")
+        last = max((a.started for a in self.attempts if a.exposed and a.fish == slot.fish.name), default=None)
+        if last and (rested := last + timedelta(hours=self._plan.trials.rest_h)) > datetime.now().astimezone():
+            raise InputError(f"{slot.fish.name} is next, and must rest until {rested:%Y-%m-%d %H:%M} (trials.rest_h)")
+
+    def write_schedule(self) -> Path:
+        """It is derived from the trials and the lists, and so is written afresh each time."""
+        excluded = exclusions(self._study.folder)
+        rows = [
+            (a.slot, a.name, self.label(a.probe), a.fish, "excluded" if a.name in excluded else _STATES[a.complete])
+            for a in self.attempts
+        ]
+        rows += [
+            (s.number, s.name, self.label(s.probe), s.fish.name if s.fish else "", "to do") for s in self.pending()
+        ]
+        rows.sort(key=lambda row: row[0])
+        write_table(path := self._study.folder / SCHEDULE, ["slot", "trial", "probe", "fish", "state"], rows)
+        return path
+
+    def _key(self) -> dict[str, str]:
+        """Drawn once, and not from the seed, which the operator knows."""
+        path, probes = self._study.folder / KEY, sorted(set(self._probes))
+        if not path.exists():
+            order = np.random.default_rng(secrets.randbits(64)).permutation(len(probes))
+            write_json(
+                path, {"format": 1, "codes": {probe: f"arm {i + 1}" for probe, i in zip(probes, order, strict=True)}}
+            )
+        codes = read_json(path, 1).get("codes")
+        if not isinstance(codes, dict) or sorted(codes) != probes:
+            raise InputError(f"{path} is for other probes than {FILE} has; undo the change, or move the key away")
+        return codes
+
+
+_STATES = {True: "done", False: "incomplete"}

@@ -1,0 +1,185 @@
+"""Run a study's trials in the order of its schedule."""
+
+import math
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from hardware.film import MIN_FREE_BYTES
+from hardware.journal import Journal
+from hardware.rig import Doing, Stopped
+from hardware.trial import Trial
+from robofish.jobs import seed_for
+from robofish.lab.calibrations import Calibrations
+from robofish.lab.desk import Desk
+from robofish.lab.lists import Fish
+from robofish.lab.logbook import Logbook, Slot, convert
+from robofish.lab.rigging import Rigging, open_rig
+from robofish.names import digest
+from robofish.study import FILE, Study
+from sim.control.controls import NoLure
+from sim.control.policy import Policy
+from sim.simulator import Starts
+from tracking.errors import InputError
+from tracking.storage import provenance, sha256
+from tracking.track import Track
+
+TRACK_BYTES_PER_S = 12_000
+VIDEO_BYTES_PER_PIXEL = 0.2
+
+
+def bytes_needed(study: Study, seconds: float) -> float:
+    """For one trial, with a margin."""
+    plan, phases = study.plan.rig, study.plan.phases
+    width = min(plan.video_px, plan.mock.pixels) if plan.mock else plan.video_px
+    rate = 3 * TRACK_BYTES_PER_S + VIDEO_BYTES_PER_PIXEL * width**2 * (plan.fps or 0)
+    return MIN_FREE_BYTES + rate * (phases.acclimate_s + phases.timeout_s + seconds)
+
+
+@dataclass
+class Session:
+    study: Study
+    rigging: Rigging
+    desk: Desk
+    policies: Mapping[str, Policy]
+    seconds: float
+    columns: dict[str, str] = field(default_factory=dict)  # the user's own, for every trial
+    title: str = ""  # of the trial at hand
+    last: Track | None = None  # the trial before, however it ended
+
+    def run_all(self, logbook: Logbook, limit: int | None) -> Iterator[Track]:
+        """Gives each attempt as it ends. After a stop it goes on only if there is someone to say so."""
+        tried = 0
+        while tried != limit and (slots := logbook.pending()):
+            slot, before, stopped = slots[0], self.last, None
+            try:
+                logbook.check_fish(slot)
+                self.run(slot, logbook.label(slot.probe))
+            except Stopped as error:
+                stopped = error
+            finally:
+                if self.last and self.last is not before:
+                    tried += 1
+                    logbook.add(self.last)
+                    self.desk.say(verdict(self.last))
+                with suppress(OSError):  # it may be open in a spreadsheet
+                    logbook.write_schedule()
+            if stopped and (tried == limit or not self.desk.attended):
+                raise stopped
+            if stopped:
+                self.desk.ask(self.rigging.rig, "stopped", f"Stopped: {stopped}. Go on only when all is well.")
+            if self.last and self.last is not before:
+                yield self.last
+
+    def run(self, slot: Slot, label: str) -> None:
+        fish = slot.fish
+        assert fish is not None
+        plan, rig, net = self.study.plan, self.rigging.rig, self.rigging.net
+        policy, rng = self.policies[slot.probe], np.random.default_rng(seed_for(plan.seed, "trial", slot.name))
+        (robot, start), (fish_seed, goal_seed) = Starts(rig.setup).draw(1, rng)[0], rng.integers(2**63, size=2).tolist()
+        if (free := shutil.disk_usage(self.study.folder).free) < (needed := bytes_needed(self.study, self.seconds)):
+            raise InputError(f"the disk has {free / 1e6:,.0f} MB free, and a trial may need {needed / 1e6:,.0f}")
+        self.title = f"{slot.name}: {label}, fish {fish.name}"
+        self._prepare(next(xy for xy in (policy.start_cm, plan.phases.park_cm, robot) if xy is not None), policy)
+        self.desk.ask(rig, "load", f"Put the fish {fish.name} in, for {slot.name} ({label}).")
+
+        self.study.trials.mkdir(exist_ok=True)
+        path, info = self.study.trials / f"{slot.name}.journal", self._info(slot, fish, policy, goal_seed)
+        header = {"origin": plan.rig.origin, "animal": fish.name, "condition": slot.probe, "info": info}
+        video, trial = slot.name if plan.rig.video_px and plan.rig.fps else None, None
+
+        def release() -> None:
+            if net:
+                net.put_fish(start.tolist(), fish_seed)
+
+        try:
+            with (
+                self._reserve(slot),
+                Journal(path, rig.setup, policy.to_bytes(), not rig.realtime, **header) as journal,
+            ):
+                trial = Trial(rig, journal, plan.phases, plan.safety)
+                trial.run(policy, goal_seed, self.seconds, video, release)
+        finally:
+            rig.doing = Doing("saving")
+            if net:
+                net.put_fish(None)
+            if trial:
+                self.last = convert(path, trial.reason) or self.last
+
+    def _prepare(self, start_cm: Sequence[float] | np.ndarray, policy: Policy) -> None:
+        """Bring the robot to its start in an empty tank, and have the lure put in or taken out."""
+        rig, net, wanted = self.rigging.rig, self.rigging.net, not isinstance(policy, NoLure)
+        rig.tick()
+        start = rig.setup.robot.reach.clamp(np.array([start_cm[:2]], float))[0]
+        move = wanted and not math.dist(rig.where.pose[:2], start) < 1.0
+        if not net and (wanted != rig.lure or (move and self.last)):
+            lure = "" if wanted == rig.lure else " Put the lure on its magnet." if wanted else " Take the lure out too."
+            self.desk.ask(rig, "empty", f"Take the fish out.{lure}" + " The robot will move." * move)
+        if net:
+            net.put_lure(wanted)
+        rig.lure = wanted
+        if move:
+            rig.doing = Doing("moving to the start")
+            rig.go_to(start)
+        rig.wait(0.5)  # for the tracker to let go of the fish before
+
+    def _info(self, slot: Slot, fish: Fish, policy: Policy, goal_seed: int) -> dict[str, Any]:
+        plan, rig, scenery = self.study.plan, self.rigging.rig, self.rigging.scenery
+        info = provenance(
+            started=datetime.now().astimezone().isoformat(timespec="seconds"),
+            seed=plan.seed,
+            species=plan.species,
+            slot=slot.number,
+            columns=fish.columns | self.columns,
+            goal_seed=goal_seed,
+            study_sha256=sha256(self.study.folder / FILE),
+            policy_sha256=digest(policy.to_bytes()),
+            calibration=Calibrations(self.study).stored(),
+            scenery=scenery and scenery.model_dump(mode="json"),
+            safety=plan.safety.model_dump(),
+            devices={"robot": rig.robot.settings(), "camera": rig.feed.picture and rig.feed.picture.settings},
+        )
+        return info | ({"mock": {"fish": self.study.hidden.describe()}} if self.study.hidden else {})
+
+    @contextmanager
+    def _reserve(self, slot: Slot) -> Iterator[None]:
+        """Room for the track, which is given up when the trial ends: so it can be saved even if the disk is full."""
+        path = self.study.trials / f".reserve-{slot.number}"
+        try:
+            path.write_bytes(
+                bytes(round(TRACK_BYTES_PER_S * (self.seconds + self.study.plan.phases.acclimate_s + 200)))
+            )
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+
+
+def verdict(track: Track) -> str:
+    text = f"{track.name} ({track.origin}): " + ("complete" if track.complete else "INCOMPLETE")
+    if not track.complete:
+        text += f", {track.events[-1].text}"
+    if health := track.info.get("health"):
+        text += (
+            f". Fish tracked {health['tracked_share']:.0%}, held {health['held_share']:.0%} ({health['holds']}x), "
+            f"{health['jumps']} jumps, {health['frames_dropped']} frames dropped"
+        )
+        if health["latency_ms"]:
+            text += ", frame to command {:.1f} ms (99 %: {:.1f})".format(*health["latency_ms"])
+    return text + "."
+
+
+@contextmanager
+def open_session(study: Study, desk: Desk, seconds: float | None = None, realtime: bool = False) -> Iterator[Session]:
+    """Everything that can be refused is refused before anything moves."""
+    seconds = seconds or study.plan.trials.seconds
+    if seconds > study.plan.safety.max_trial_s:
+        raise InputError(f"a trial of {seconds:g} s exceeds safety.max_trial_s, {study.plan.safety.max_trial_s:g} s")
+    study.require_check()
+    policies = {probe: study.policy(probe) for probe in study.probes}
+    with open_rig(study, realtime) as rigging:
+        yield Session(study, rigging, desk, policies, seconds)

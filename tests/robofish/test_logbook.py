@@ -1,0 +1,133 @@
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from hardware.bridge import Bridge
+from robofish.checks import Check
+from robofish.lab import doctor
+from robofish.lab.lists import exclude, exclusions
+from robofish.lab.logbook import Logbook
+from robofish.names import shipped
+from robofish.study import Study, example
+from sim.control.setup import Response
+from tracking.errors import InputError
+from tracking.formats import write_track
+from tracking.track import Phase
+
+
+@pytest.fixture
+def study(tmp_path):
+    def make(fish=None, **trials):
+        plan = yaml.safe_load(example()) | {"models": ["follow", "cnn", "zone"]}
+        plan["trials"] |= trials
+        (tmp_path / "study.yaml").write_text(yaml.safe_dump(plan))
+        if fish:
+            (tmp_path / "fish.csv").write_text("fish,sex\n" + "".join(f"{i},{sex}\n" for i, sex in enumerate(fish)))
+        return Study.open(tmp_path)
+
+    return make
+
+
+@pytest.fixture
+def ran(circling):
+    def write(study, slot, phase="release", started="2020-01-01T12:00+00:00", **fields):
+        info = {"slot": slot.number, "started": started, "mock": {"fish": {"name": "zone"}}}
+        fields |= {"origin": "mock", "condition": slot.probe, "phases": (Phase(phase, 0, True),), "info": info}
+        write_track(circling(seconds=1, animal=slot.fish.name, **fields), study.trials / f"{slot.name}.hdf5")
+
+    return write
+
+
+def test_every_probe_gets_the_same_mix_of_fish(study):
+    slots = Logbook(study("f" * 12 + "m" * 6, balance=["Sex"])).pending()
+    mix = Counter((slot.probe, slot.fish.columns["sex"]) for slot in slots)
+    assert mix == {(probe, sex): n for probe in ("follow", "cnn", "zone") for sex, n in (("f", 4), ("m", 2))}
+    assert len({slot.fish.name for slot in slots}) == 18
+
+
+def test_the_schedule_holds_as_trials_are_run(study, ran):
+    study = study("fm" * 10, balance=["sex"])
+    planned = Logbook(study).pending()
+    for slot in planned[:7]:
+        ran(study, slot)
+    assert Logbook(study).pending() == planned[7:]
+
+
+def test_a_fish_is_used_up_only_once_it_is_released(study, ran):
+    study = study("f" * 20)
+    ran(study, first := Logbook(study).pending()[0], phase="acclimate", complete=False)
+    second = Logbook(study).pending()[0]
+    assert second == first._replace(name="trial-001-2")
+    ran(study, second, complete=False)
+    third = Logbook(study).pending()[0]
+    assert third.number == 1 and third.fish != first.fish
+
+
+def test_repeated_fish_meet_each_probe_once_and_must_rest(study, ran):
+    study = study("ff", per_probe=2, per_fish=3, rest_h=24)
+    slots = Logbook(study).pending()
+    assert len({(slot.fish.name, slot.probe) for slot in slots}) == 6
+    for slot in slots[:2]:
+        ran(study, slot, started="2999-01-01T12:00+00:00")
+    with pytest.raises(InputError, match="must rest until 2999-01-02 12:00"):
+        Logbook(study).check_fish(slots[2])
+
+
+def test_lists_that_do_not_serve(study):
+    logbook = Logbook(study("f"))
+    with pytest.raises(InputError, match="add reserve fish"):
+        logbook.check_fish(logbook.pending()[1])
+    with pytest.raises(InputError, match="names length"):
+        Logbook(study("f", balance=["length"])).pending()
+    (study().folder / "fish.csv").write_text("fish\na\na\n")
+    with pytest.raises(InputError, match="2 rows for the fish 'a'"):
+        Logbook(study()).pending()
+
+
+def test_an_exclusion_needs_a_reason_and_can_be_undone(study, ran):
+    study = study()
+    ran(study, Logbook(study).pending()[0])
+    with pytest.raises(InputError, match="reason"):
+        exclude(study, "trial-001", " ", undo=False)
+    exclude(study, "trial-001", "=noise,\nloud", undo=False)
+    assert (
+        exclusions(study.folder) == {"trial-001": "=noise, loud"} and Logbook(study).pending()[0].name == "trial-001-2"
+    )
+    exclude(study, "trial-001", "the wrong trial", undo=True)
+    assert not exclusions(study.folder) and Logbook(study).pending()[0].number == 2
+
+
+def test_finished_trials_cannot_be_reordered(study, ran):
+    ran(study(), Logbook(study()).pending()[0]._replace(probe="force"))
+    with pytest.raises(InputError, match="another probe in the slot"):
+        Logbook(study())
+
+
+@pytest.mark.parametrize(
+    ("response", "message"), [({"delay_s": 0.3}, "delay with lag"), ({"gain": 0.7}, "gain is 0.7")]
+)
+def test_a_policy_is_refused_for_a_response_that_it_has_not_met(study, response, message):
+    first = study()
+    first.policy_path("cnn").parent.mkdir()
+    first.policy_path("cnn").write_bytes((shipped("cnn") / "policy.safetensors").read_bytes())
+    assert first.policy("cnn")
+    Check.now(first.plan, [], Response(**response), adopted=False).save(first.folder)
+    with pytest.raises(InputError, match=message):
+        study().policy("cnn")
+    assert study().setup == first.setup
+
+
+def test_two_opencv_wheels_are_spotted(monkeypatch):
+    wheels = [SimpleNamespace(name=name, version="5") for name in ("opencv-python", "opencv-python-headless")]
+    monkeypatch.setattr(doctor, "distributions", lambda: wheels)
+    with pytest.raises(InputError, match="overwrite each other"):
+        doctor.opencv_wheels()
+
+
+def test_keys_serve_both_ends(robofish, study):
+    folder = study().folder
+    robofish(folder, "keys", ".")
+    with Bridge("controller", keys=folder / "keys") as end, Bridge("tracker", end.address, folder / "keys") as tracker:
+        assert tracker._socket.curve_serverkey == end._socket.curve_publickey
