@@ -31,6 +31,8 @@ class Animal:
         self.body_px, self.silhouette, self.velocity = body_px, Silhouette(typical, body_px), 0j
         self.seen = self.plain = False  # in the last frame: at all, and with all its mass accounted for
         self.seen_s = self.plain_s = self.touched_s = -math.inf
+        self._origin: complex | None = None
+        self.travelled = False  # a body's length from where it was first seen
         self.conviction = 0.0  # gathered evidence that head and tail are the right way round
 
     def lost(self, time_s: float) -> bool:
@@ -64,7 +66,7 @@ class Animal:
     def miss(self) -> None:
         self.seen = self.plain = False
 
-    def see(self, sighting: Sighting, time_s: float) -> None:
+    def see(self, sighting: Sighting, time_s: float, all_seen: bool) -> None:
         body, blob, alone, fullness = sighting
         step, unseen_s = body.at - self.body.at, time_s - self.seen_s
         if self.lost(time_s) or abs(step) > self.gate_px(unseen_s):
@@ -74,13 +76,15 @@ class Animal:
         body, size = self._head_first(body, alone), list(self.body[3:6])
         if alone:
             # A blob of two animals that were never seen apart must not become the measure of one.
-            rate = _LEARNING if fullness < 1.4 else _LEARNING / 20
+            rate = _LEARNING if all_seen or fullness < 1.4 else _LEARNING / 20
             size = [old + rate * (new - old) for old, new in zip(size, body[3:6], strict=True)]
             if 0.7 < fullness < 1.4:
                 self.silhouette.learn(blob, body)
         else:
             self.touched_s = time_s
         self.body, self.seen_s = Body._make([*body[:3], *size, body.skew]), time_s
+        self._origin = body.at if self._origin is None else self._origin
+        self.travelled = self.travelled or abs(body.at - self._origin) > self.body_px
         self.seen, self.plain = True, fullness > (0.5 if alone else 0.8)
         self.plain_s = time_s if self.plain else self.plain_s
 

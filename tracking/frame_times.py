@@ -54,10 +54,12 @@ class FrameTimes:
         if self._fps:
             return f"Times are from --fps {self._fps:g}{', in place of those in the video' if self._video.fps else ''}."
         steps = np.diff(time_s)
-        rate = f"{len(steps) / time_s[-1]:.4g} frames a second" if len(steps) else "a single frame"
+        if not len(steps):
+            return "There is only one frame."
+        rate = f"{len(steps) / time_s[-1]:.4g} frames a second"
         if self._file:
             return f"Times are from {self._file}: {rate}."
-        if len(steps) and np.ptp(steps) > _EVEN_S:
+        if np.ptp(steps) > _EVEN_S:
             return f"Times are the video's own stamps: {rate}, up to {steps.max():.3f} s apart."
         return f"Times are the video's own, an even {rate}. If the camera ran otherwise, give --fps or --times."
 

@@ -39,7 +39,7 @@ def from_first_frame(frame: np.ndarray, animals: int, body_px: float, area: np.n
     threshold = _threshold(depth, noise)
     found = _heaviest(_standing(frame, closed, threshold, body_px), animals, depth)
     usual = Body(0, 0, 0, depth * body_px**2 / 10, body_px / 4.5, body_px / 18, 0)
-    empty = _within(_paint_out(smooth, closed, found, body_px), area)
+    empty = _within(_paint_out(smooth, closed, found, body_px, threshold), area)
     return Scene(empty, light, threshold, depth, found[-1].body if found else usual, len(found))
 
 
@@ -84,7 +84,7 @@ def _from_motion(frames: list[np.ndarray], animals: int, area: np.ndarray, light
     closed = _within(_close(lightest, body.length_px), area)
     alike = [blob for blob in _standing(lightest, closed, threshold, body.length_px) if _like(blob, body, depth)]
     still = _heaviest(alike, max(animals - count, 0), depth)
-    empty = _within(_paint_out(empty, closed, still, body.length_px), area)
+    empty = _within(_paint_out(empty, closed, still, body.length_px, threshold), area)
     return Scene(empty, light, threshold, depth, body, count + len(still))
 
 
@@ -95,7 +95,9 @@ def _from_shape(frame: np.ndarray, animals: int, area: np.ndarray, light: bool |
         picture = _darken(frame, guess)
         closed = _within(_close(cv2.medianBlur(picture, 3), min(frame.shape) / _STILL_BODIES), area)
         for blob in _outlines(picture, closed, _noise(picture, closed), None):
-            if _slender(blob.body) and blob.body.length_px < min(frame.shape) / 3:
+            xy = blob.pixels[:, :2]
+            whole = xy.min() > 0 and (xy + 1 < frame.shape[::-1]).all()
+            if whole and _slender(blob.body) and blob.body.length_px < min(frame.shape) / 3:
                 found.append((blob.body.mass, blob.body.length_px, guess))
     if not found:
         return None
@@ -205,11 +207,15 @@ def _close(frame: np.ndarray, body_px: float) -> np.ndarray:
     return cv2.morphologyEx(frame, cv2.MORPH_CLOSE, np.ones((int(body_px) | 1,) * 2, np.uint8))
 
 
-def _paint_out(frame: np.ndarray, closed: np.ndarray, blobs: list[Blob], body_px: float) -> np.ndarray:
+def _paint_out(
+    frame: np.ndarray, closed: np.ndarray, blobs: list[Blob], body_px: float, threshold: float
+) -> np.ndarray:
+    """Replace the blobs and the faint fins around them, but nothing else that is dark, such as a wall beside them."""
     mask = np.zeros_like(frame)
     for blob in blobs:
         mask[blob.pixels[:, 1].astype(int), blob.pixels[:, 0].astype(int)] = 1
-    return np.where(cv2.dilate(mask, np.ones((2 * math.ceil(body_px / 4) + 1,) * 2, np.uint8)), closed, frame)
+    own, near = (cv2.dilate(mask, np.ones((2 * r + 1,) * 2, np.uint8)) for r in (1, math.ceil(body_px / 4)))
+    return np.where(own | (near & (frame > cv2.convertScaleAbs(closed, alpha=1 - threshold))), closed, frame)
 
 
 def _darken(frame: np.ndarray, light: bool) -> np.ndarray:

@@ -5,13 +5,14 @@ import math
 import cv2
 import numpy as np
 
-from tracking.animal import STRANGER_S, SURE_HEADING, Animal
+from tracking.animal import STRANGER_S, SURE_HEADING, Animal, Sighting
 from tracking.assignment import Assignment
 from tracking.background import Background
 from tracking.blobs import Blob, Body, Detector, split
 from tracking.errors import InputError
 from tracking.lure import Leash
 from tracking.silhouette import Silhouette, fit
+from tracking.strays import Stray
 from tracking.survey import MIN_BODY_PX, Scene, from_first_frame
 from tracking.track import Status
 
@@ -54,7 +55,7 @@ class Tracker:
         stride = int(body_px / _PROBES_PER_BODY)
         self._detector = Detector(area.shape, scene.threshold, stride, SPECK_MASS * scene.body.mass)
         self._animals = [Animal(scene.body, body_px) for _ in range(animals)]
-        self._leash, self._time_s = Leash(body_px), -math.inf
+        self._leash, self._stray, self._time_s = Leash(body_px), Stray(scene.body, body_px), -math.inf
         self.intruded = False  # a hand or the like is in view
         self.touching = np.zeros(animals, bool)  # measured as part of a blob that it shares
         self.doubtful = np.zeros(animals, bool)  # head and tail may be the wrong way round
@@ -82,7 +83,8 @@ class Tracker:
                 continue
             if time_s - animal.seen_s > STRANGER_S and guesses[i] is None:
                 animal = self._animals[i] = Animal(self.scene.body, self._body_px)
-            animal.see(sightings[i], time_s)
+            animal.see(sightings[i], time_s, all_seen=len(sightings) == len(self._animals))
+        self._drop_debris(blobs, sightings, time_s)
         self._leash.sort(self._animals, time_s)
         self._time_s = time_s
         reach = _SPARED_BODIES * self._body_px
@@ -100,13 +102,21 @@ class Tracker:
         near = [
             (guess.at, animal.gate_px(time_s - animal.seen_s))
             for animal, guess in zip(self._animals, guesses, strict=True)
-            if guess and animal.plain
+            if guess and animal.plain and not self._stray.suspects(animal)
         ]
         boxes = _boxes(near) if len(near) == len(guesses) else None
         blobs = self._detector.detect(frame, self._background.backdrop, boxes)
         heaviest = 4 * sum(animal.body.mass for animal in self._animals)
         blobs = [blob for blob in blobs if blob.depth > FAINT_DEPTH * self.scene.depth and blob.body.mass < heaviest]
         return sorted(blobs, key=lambda blob: -blob.body.mass)[: 2 * len(guesses) + 10]
+
+    def _drop_debris(self, blobs: list[Blob], sightings: dict[int, Sighting], time_s: float) -> None:
+        taken = {id(sighting.blob) for sighting in sightings.values()}
+        blob = next((blob for blob in blobs if id(blob) not in taken), None)
+        fish = {i: self._animals[i] for i in sightings if i or self._leash.expected is None}
+        if (i := self._stray.displaces(blob, fish)) is not None and blob:
+            self._animals[i] = Animal(self.scene.body, self._body_px)
+            self._animals[i].see(Sighting(blob.body, blob, True, blob.body.mass / self.scene.body.mass), time_s, True)
 
     def _report(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
         poses, status = np.full((len(self._animals), 3), np.nan), np.full(len(self._animals), Status.MISSING, np.uint8)

@@ -135,6 +135,12 @@ def test_neither_a_reflection_nor_a_bright_spot_is_taken_for_the_fish(follow):
     assert run.error(scenes).max() < 0.3
 
 
+def test_a_seam_beside_the_lure_in_the_first_frame_stays_background(follow):
+    scenes = [[[0.2 * i, -4.2 + 0.2 * i, 0]] for i in range(40)]
+    run = follow(scenes, spoil=lambda i, frame: cv2.line(frame, pixel(-25, -5.4), pixel(25, -5.4), 50, 3))
+    assert (run.status == [Status.MEASURED, Status.MISSING]).all()
+
+
 def test_an_empty_tank_stays_empty_as_the_lure_passes_walls_and_glare(follow):
     way = np.linspace([-29, -25], [-29, 25], 120), np.linspace([-29, 25], [20, -15.5], 150)
     run = follow([[[x, y, 1.6]] for x, y in np.vstack(way)])
@@ -146,6 +152,26 @@ def test_fish_are_put_in_and_taken_out(follow):
     assert (run.status[:, 0] == Status.MEASURED).all()
     assert (run.status[[69, 159, 199], 1] == Status.MISSING).all()
     assert run.poses[[89, 179], 1, :2] == pytest.approx(np.array([[-8.5, -4.5]] * 2), abs=0.3)
+
+
+def test_debris_that_passes_for_the_fish_is_given_up_when_the_fish_comes(follow):
+    def flake(i, frame):
+        return cv2.ellipse(frame, (pixel(5, 5), (6, 2), 0), 60, cv2.FILLED) if i else frame
+
+    run = follow([[LURE]] * 60 + [[LURE, [0.3 * i - 23.9, 20, 0]] for i in range(14)], spoil=flake)
+    assert run.poses[[59, 73], 1, :2] == pytest.approx(np.array([[5, 5], [-20, 20]]), abs=0.2)
+
+
+@pytest.mark.parametrize("fish_cm", [2, 4.5])
+def test_a_fish_of_another_size_than_the_lure_is_followed_over_it(follow, rng, fish_cm):
+    other, path = Painter(TANK, CALIBRATION, fish_cm, rng), [[0.1 * i - 25, -4.8, 0] for i in range(220)]
+
+    def add(i, frame):
+        return cv2.multiply(frame, other.paint([path[i]]), scale=1 / 200) if i else frame
+
+    run = follow([[LURE]] * 220, spoil=add)
+    assert (run.status[1:] == Status.MEASURED).all()
+    assert run.error([[LURE, pose] for pose in path])[1:].max() < 0.5
 
 
 def test_a_hand_is_reported_makes_no_tracks_and_leaves_no_trace(follow):
