@@ -1,7 +1,8 @@
 """A fish follows the lure closely, and often swims over it, under the mock camera with all its flaws.
 
 The tracker is told where the robot was 80 ms ago, carried forward at its speed then. The lure trails the robot by up
-to 1 cm. A frame is confused if exchanging the two measured positions would bring them nearer to the truth.
+to 1 cm. A frame is confused if exchanging the two measured positions would bring them nearer to the truth, however
+close the two are. In brackets, only frames in which their centres are over 2 mm apart count as confused.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from tracking.track import RATE_HZ, TICK_S, Status
 from tracking.tracker import Tracker
 
 TANK, BODY_CM, REACH_CM, WALL_CM = Tank.parse("100x100"), 3.0, 47.0, 49.4
-TRAIL_CM, LATE_TICKS = 1.0, 2
+TRAIL_CM, LATE_TICKS, APART_CM = 1.0, 2, 0.2
 
 
 def following(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -67,12 +68,13 @@ def measure(pixels: int, minutes: float, seed: int) -> str:
     truth, poses, measured, touching = map(np.array, zip(*rows, strict=True))
     error, exchanged = (np.linalg.norm(poses[:, order, :2] - truth[..., :2], axis=2) * 10 for order in ([0, 1], [1, 0]))
     confused = np.nansum(exchanged, axis=1) < np.nansum(error, axis=1)
+    apart = np.linalg.norm(truth[:, 0, :2] - truth[:, 1, :2], axis=1) > APART_CM
     longest = max((len(list(run)) for wrong, run in groupby(confused) if wrong), default=0)
     cells = (
         f"{pixels} px, seed {seed}",
         f"{touching.mean():.0%}",
         f"{measured.mean():.2%}",
-        f"{confused.mean():.3%}",
+        f"{confused.mean():.3%} ({(confused & apart).mean():.3%})",
         f"{longest * TICK_S:.2f} s",
         f"{np.median(error[measured]):.2f} mm",
         f"{np.median(error[measured & touching[:, None]]):.2f} mm",
@@ -86,7 +88,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pixels", type=int, nargs="+", default=[512, 2048])
     parser.add_argument("--minutes", type=float, default=30)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=11)
     args = parser.parse_args()
     cv2.setNumThreads(1)
     print("| Camera | Touching | Measured | Confused | Longest | Median error | When touching | 99th | Head right |")

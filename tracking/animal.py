@@ -32,7 +32,7 @@ class Animal:
         self.seen = self.plain = False  # in the last frame: at all, and with all its mass accounted for
         self.seen_s = self.plain_s = self.touched_s = -math.inf
         self._origin: complex | None = None
-        self.travelled = False  # a body's length from where it was first seen
+        self.travelled = False  # a body's length from where it was first seen alone
         self.conviction = 0.0  # gathered evidence that head and tail are the right way round
 
     def lost(self, time_s: float) -> bool:
@@ -80,11 +80,11 @@ class Animal:
             size = [old + rate * (new - old) for old, new in zip(size, body[3:6], strict=True)]
             if 0.7 < fullness < 1.4:
                 self.silhouette.learn(blob, body)
+            self._origin = body.at if self._origin is None else self._origin
+            self.travelled = self.travelled or abs(body.at - self._origin) > self.body_px
         else:
             self.touched_s = time_s
         self.body, self.seen_s = Body._make([*body[:3], *size, body.skew]), time_s
-        self._origin = body.at if self._origin is None else self._origin
-        self.travelled = self.travelled or abs(body.at - self._origin) > self.body_px
         self.seen, self.plain = True, fullness > (0.5 if alone else 0.8)
         self.plain_s = time_s if self.plain else self.plain_s
 

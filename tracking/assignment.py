@@ -16,7 +16,7 @@ NEWCOMER_MASS = 0.25  # of a typical animal's: the least that is taken for a los
 TWIN_DEPTH, TWIN_BODIES = 0.65, 2.0  # a blob this much fainter than one this near is its reflection
 HIDDEN_MASS, JOINING_MASS = 0.25, 0.7  # of its own: what an animal must add to a blob, if seen going in and if not
 _BLOB_REWARD, _SHARE_REWARD = 24.0, 16.0  # against the costs of `Animal`: for explaining a blob, or more of one
-_LURE_STEADINESS = 3.0  # a lure on its magnet is this many times easier to predict than a fish
+_LURE_STEADINESS = 6.0  # a lure on its magnet is this many times easier to predict than a fish
 _JUMP_COST = 18.0  # of turning up away from the prediction
 
 
@@ -102,6 +102,7 @@ class Assignment:
         spreads = [animal.spread_px(self.time_s) / 2 for animal in animals]
         if self.leash.taut and 0 in group:
             spreads[group.index(0)] /= _LURE_STEADINESS
+            starts.append(starts[0][::-1])  # the costs above did not know that
         return fit(blob, [animal.silhouette for animal in animals], starts, guesses, spreads)
 
     def _split_afresh(self, blob: Blob, group: list[int]) -> list[Body]:

@@ -14,7 +14,7 @@ class Stray:
         self._start = self._last = complex("nan")
 
     def suspects(self, animal: Animal) -> bool:
-        """Whether it may be debris: it is very light, or has never left its place."""
+        """Whether it may be debris: it is very light, or has never swum anywhere by itself."""
         return animal.body.mass < self._slight or not animal.travelled
 
     def displaces(self, blob: Blob | None, animals: dict[int, Animal]) -> int | None:

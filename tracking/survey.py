@@ -40,7 +40,7 @@ def from_first_frame(frame: np.ndarray, animals: int, body_px: float, area: np.n
     found = _heaviest(_standing(frame, closed, threshold, body_px), animals, depth)
     usual = Body(0, 0, 0, depth * body_px**2 / 10, body_px / 4.5, body_px / 18, 0)
     empty = _within(_paint_out(smooth, closed, found, body_px, threshold), area)
-    return Scene(empty, light, threshold, depth, found[-1].body if found else usual, len(found))
+    return Scene(empty, light, threshold, depth, found[len(found) // 2].body if found else usual, len(found))
 
 
 def from_samples(frames: list[np.ndarray], animals: int, area: np.ndarray, light: bool | None = None) -> Scene:
@@ -139,7 +139,7 @@ def _standing(frame: np.ndarray, closed: np.ndarray, threshold: float, body_px: 
 def _surrounded(blob: Blob, frame: np.ndarray) -> bool:
     """Whether it is lighter on nearly all sides, as it is not beside a corner or a notch of the tank."""
     x, y = blob.pixels[:, :2].T.astype(int)
-    reach = math.ceil(2 * blob.body.across_px) + 1
+    reach = max(round(blob.body.across_px), 2)
     left, top = max(x.min() - reach, 0), max(y.min() - reach, 0)
     patch = frame[top : y.max() + reach + 1, left : x.max() + reach + 1]
     own = np.zeros_like(patch)
@@ -215,7 +215,8 @@ def _paint_out(
     for blob in blobs:
         mask[blob.pixels[:, 1].astype(int), blob.pixels[:, 0].astype(int)] = 1
     own, near = (cv2.dilate(mask, np.ones((2 * r + 1,) * 2, np.uint8)) for r in (1, math.ceil(body_px / 4)))
-    return np.where(own | (near & (frame > cv2.convertScaleAbs(closed, alpha=1 - threshold))), closed, frame)
+    faint = frame > cv2.convertScaleAbs(closed, alpha=1 - threshold)
+    return np.where((own > 0) | (near > 0) & faint, closed, frame)
 
 
 def _darken(frame: np.ndarray, light: bool) -> np.ndarray:

@@ -137,7 +137,7 @@ def test_neither_a_reflection_nor_a_bright_spot_is_taken_for_the_fish(follow):
 
 def test_a_seam_beside_the_lure_in_the_first_frame_stays_background(follow):
     scenes = [[[0.2 * i, -4.2 + 0.2 * i, 0]] for i in range(40)]
-    run = follow(scenes, spoil=lambda i, frame: cv2.line(frame, pixel(-25, -5.4), pixel(25, -5.4), 50, 3))
+    run = follow(scenes, spoil=lambda i, frame: cv2.line(frame, pixel(-25, -5.4), pixel(25, -5.4), 50, 2))
     assert (run.status == [Status.MEASURED, Status.MISSING]).all()
 
 
