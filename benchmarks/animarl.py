@@ -32,16 +32,12 @@ other = demonstrate(
 arena = CHASE.changed(animals=locomotion(training, CHASE.dt_s))
 
 
-def w1(a: np.ndarray, b: np.ndarray) -> float:
-    return wasserstein(a, b, np.ones(len(a)), np.ones(len(b)))
-
-
 def gaps(rollouts: Episodes, shown: Episodes) -> tuple[float, float]:
     """W1 of path length and of duration: the mean over animals, and over the two conditions that were shown."""
     ours, theirs = (np.abs(np.diff(episodes.position, axis=1)).sum(axis=1) for episodes in (rollouts, shown))
     parts = [shown.condition == c for c in (0, 1)]
-    length = np.mean([w1(ours[part, k], theirs[part, k]) for part in parts for k in range(3)])
-    return length, np.mean([w1(rollouts.length[part], shown.length[part]) * CHASE.dt_s for part in parts])
+    length = np.mean([wasserstein(ours[part, k], theirs[part, k]) for part in parts for k in range(3)])
+    return length, np.mean([wasserstein(rollouts.length[part], shown.length[part]) * CHASE.dt_s for part in parts])
 
 
 def figures(rollouts: Episodes) -> list[float]:

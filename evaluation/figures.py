@@ -8,9 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from evaluation.cell import Probe
 from evaluation.gap import Measure, stacks
 from evaluation.metrics import METRICS, Scoring
-from evaluation.ranking import Probe, Ranking
+from evaluation.ranking import Ranking
 from tracking.tank import Tank
 
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#999933")  # told apart without red-green

@@ -1,10 +1,10 @@
 """Distances between the distributions of a metric in two sets of trials.
 
-A set of trials is a row of weights over one stack of per-trial histograms, so a resample costs one matrix product.
+A set of trials is a row of weights over one stack of trials, so a resample costs one matrix product.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -22,70 +22,111 @@ class Measure(NamedTuple):
     level: Level
 
 
-def wasserstein(a: np.ndarray, b: np.ndarray, a_weights: np.ndarray, b_weights: np.ndarray) -> float:
-    """W1 between two weighted samples. POT needs floats and weights that sum to 1, and does not check either."""
+def wasserstein(a: np.ndarray, b: np.ndarray, *, weights: Sequence[np.ndarray] | None = None) -> float:
+    """W1 between two samples of numbers (n,), or of points (n, dimensions).
+
+    POT needs floats and weights that sum to 1, and does not check either. Its default cost is the squared distance.
+    """
     import ot
 
-    a, b, a_weights, b_weights = (np.asarray(values, float) for values in (a, b, a_weights, b_weights))
-    if not (np.isfinite(a).all() and np.isfinite(b).all() and a_weights.sum() > 0 and b_weights.sum() > 0):
+    a, b = np.asarray(a, float), np.asarray(b, float)
+    masses = [np.asarray(w, float) for w in weights] if weights else [np.ones(len(a)), np.ones(len(b))]
+    if not (np.isfinite(a).all() and np.isfinite(b).all() and all(mass.sum() > 0 for mass in masses)):
         raise ValueError("a Wasserstein distance needs two samples that are finite and not empty")
-    return float(ot.wasserstein_1d(a, b, a_weights / a_weights.sum(), b_weights / b_weights.sum(), p=1))
+    masses = [mass / mass.sum() for mass in masses]
+    if a.ndim == 1:
+        return float(ot.wasserstein_1d(a, b, *masses, p=1))
+    return float(ot.emd2(*masses, ot.dist(a, b, metric="euclidean"), numItermax=10**8))
 
 
-@dataclass(frozen=True, eq=False)
-class Stack:
-    """One histogram per trial, on shared nodes."""
+class Stack(ABC):
+    """One measure in each of some trials."""
 
-    nodes: np.ndarray  # (nodes,), increasing
-    counts: np.ndarray  # (trials, nodes)
-    censored: np.ndarray | None = None  # goals still not reached at each node when their trial ended
+    nodes: np.ndarray  # rising
 
-    def cdf(self, weights: np.ndarray) -> np.ndarray:
-        """(rows, nodes) for weights (rows, trials). NaN in a row whose trials have no value."""
-        used = np.flatnonzero(weights.any(axis=0))
-        counts = weights[:, used] @ self.counts[used]
-        if self.censored is None:
-            cdf = counts.cumsum(axis=1)
-            return cdf / np.where(cdf[:, -1:] > 0, cdf[:, -1:], np.nan)
-        # Kaplan-Meier, with whatever is left over placed on the last node.
-        at_risk = (counts + weights[:, used] @ self.censored[used])[:, ::-1].cumsum(axis=1)[:, ::-1]
-        cdf = 1 - (1 - counts / np.maximum(at_risk, 1e-12)).cumprod(axis=1)
-        cdf[:, -1] = 1
-        return np.where(at_risk[:, :1] > 0, cdf, np.nan)
+    @abstractmethod
+    def cdf(self, weights: np.ndarray, first: int = 0) -> np.ndarray:
+        """(rows, nodes), for weights (rows, trials) on the trials from `first` on. NaN in a row that has no value."""
 
-    def mass(self, weights: np.ndarray) -> np.ndarray:
-        """The probability of each node, for one row of weights."""
-        return np.diff(self.cdf(weights[None])[0], prepend=0).clip(0)
+    def mass(self, weights: np.ndarray, first: int = 0) -> np.ndarray:
+        """The probability of each node. The weights may be one row, or several."""
+        cdf = self.cdf(np.atleast_2d(weights), first).reshape(*weights.shape[:-1], -1)
+        return np.diff(cdf.astype(float), prepend=0).clip(0)
 
     def distances(self, cdf: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """(2, rows): W1, the integral of |F - G|, and the Cramér distance, that of (F - G)^2."""
-        difference = np.abs(cdf - other)[:, :-1]
-        return np.stack([difference @ np.diff(self.nodes), (difference * difference) @ np.diff(self.nodes)])
+        """W1 in each row: the integral of |F - G|."""
+        difference = cdf - other
+        return np.abs(difference, out=difference) @ np.diff(self.nodes, append=self.nodes[-1]).astype(cdf.dtype)
+
+    def cramer(self, cdf: np.ndarray, other: np.ndarray) -> float:
+        """The integral of (F - G)^2."""
+        return float(((cdf - other) ** 2)[:-1] @ np.diff(self.nodes))
+
+
+class Histograms(Stack):
+    def __init__(self, nodes: np.ndarray, counts: np.ndarray) -> None:
+        used = np.union1d(0, np.flatnonzero(counts.any(axis=0)))
+        self.nodes, self._below = nodes[used], counts[:, used].cumsum(axis=1, dtype=float).astype(np.float32)
+
+    def cdf(self, weights: np.ndarray, first: int = 0) -> np.ndarray:
+        below = self._below[first : first + weights.shape[1]]
+        total = weights @ below[:, -1:]
+        return (weights / np.where(total > 0, total, np.nan)).astype(np.float32) @ below
+
+
+class Waits(Stack):
+    """Kaplan-Meier, with whatever is left over placed on the last node."""
+
+    def __init__(self, nodes: np.ndarray, reached: np.ndarray, censored: np.ndarray) -> None:
+        at_risk = (reached + censored)[:, ::-1].cumsum(axis=1)[:, ::-1]
+        used = np.union1d([0, len(nodes) - 1], np.flatnonzero(reached.any(axis=0)))
+        self.nodes, self._counts = nodes[used], np.stack([reached[:, used], at_risk[:, used]]).astype(np.float32)
+
+    def cdf(self, weights: np.ndarray, first: int = 0) -> np.ndarray:
+        reached, at_risk = weights.astype(np.float32) @ self._counts[:, first : first + weights.shape[1]]
+        cdf = 1 - (1 - reached / np.maximum(at_risk, 1e-9)).cumprod(axis=1)
+        cdf[:, -1] = 1
+        cdf[at_risk[:, 0] <= 0] = np.nan
+        return cdf
+
+
+class Values(Stack):
+    """One number a trial, NaN where it has none."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self._order = np.argsort(values)[: max(np.isfinite(values).sum(), 1)]
+        self.nodes, self._known = np.nan_to_num(values[self._order]), np.isfinite(values[self._order])
+
+    def cdf(self, weights: np.ndarray, first: int = 0) -> np.ndarray:
+        own = self._order - first
+        inside = self._known & (own >= 0) & (own < weights.shape[1])
+        below = np.zeros((len(weights), inside.sum() + 1), np.float32)
+        np.cumsum(weights[:, own[inside]], axis=1, out=below[:, 1:])
+        below /= np.where(below[:, -1:] > 0, below[:, -1:], np.nan)
+        return below.take(inside.cumsum(), axis=1)
 
 
 def stacks(trials: Sequence[Summary], tank: Tank, scoring: Scoring) -> dict[Measure, Stack]:
     """Every measure of these trials, in the order of `METRICS`."""
-    pooled = {
-        name: _trim(grid, [trial.counts[name] for trial in trials]) for name, grid in grids(tank, scoring).items()
+    pooled: dict[str, Stack] = {
+        name: Histograms(grid, np.array([trial.counts[name] for trial in trials]))
+        for name, grid in grids(tank, scoring).items()
     }
     times = np.linspace(0, min(scoring.goal_horizon_s, max(max(trial.seconds for trial in trials), 1)), BINS // 2)
-    reached, censored = (
-        np.array([histogram(trial.goal_waits[trial.goal_waits[:, 1] == outcome, 0], times) for trial in trials])
-        for outcome in (1, 0)
-    )
-    pooled["time_to_goal_s"] = Stack(times, reached, censored)
+    seconds, reached = np.vstack([trial.goal_waits for trial in trials]).T
+    owner = np.repeat(np.arange(len(trials)), [len(trial.goal_waits) for trial in trials])
+    counts = (histograms(seconds[reached == how], times, owner[reached == how], len(trials)) for how in (1, 0))
+    pooled["time_to_goal_s"] = Waits(times, *counts)
     result = {}
     for name in METRICS:
         if name in pooled:
             result[Measure(name, "pooled")] = pooled[name]
         if name != "time_to_goal_s":  # a trial's mean would leave out its unreached goal
-            values = np.array([trial.values[name] for trial in trials])
-            nodes = np.unique(np.nan_to_num(values))
-            result[Measure(name, "per_trial")] = Stack(nodes, (values[:, None] == nodes).astype(float))
+            result[Measure(name, "per_trial")] = Values(np.array([trial.values[name] for trial in trials]))
     return result
 
 
-def _trim(grid: np.ndarray, histograms: list[np.ndarray]) -> Stack:
-    counts = np.array(histograms)
-    used = np.union1d(0, np.flatnonzero(counts.any(axis=0)))
-    return Stack(grid[used], counts[:, used])
+def histograms(samples: np.ndarray, grid: np.ndarray, owner: np.ndarray, trials: int) -> np.ndarray:
+    """(trials, nodes), where `owner` gives each sample's trial. They are laid end to end, and made in one go."""
+    place = ((samples - grid[0]) / (grid[1] - grid[0])).clip(0, len(grid) - 1)
+    return histogram(place + owner * len(grid), np.arange(trials * len(grid))).reshape(trials, -1)

@@ -141,11 +141,14 @@ def summarise(track: Track, scoring: Scoring, valid: np.ndarray | None = None) -
         condition=track.condition,
         origin=track.origin,
         seconds=float(seconds),
-        coverage=_mean(motion.valid[present].all(axis=0)[scored]),
+        coverage=_mean(np.logical_and.reduce(motion.valid[np.array(present)])[scored]),
         cleaning=motion.cleaning,
         columns=track.info.get("columns", {}),
         values={name: values[name] for name in METRICS},
-        counts={name: histogram(samples[name], grid) for name, grid in grids(motion.tank, scoring).items()},
+        counts={
+            name: histogram(samples[name], grid).astype(np.float32)
+            for name, grid in grids(motion.tank, scoring).items()
+        },
         goal_waits=waits,
         path=position[shown].astype(np.complex64),
     )

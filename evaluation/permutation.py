@@ -6,7 +6,7 @@ import numpy as np
 
 from evaluation.gap import stacks
 from evaluation.metrics import Scoring, Summary
-from evaluation.ranking import family_shares, spreads
+from evaluation.score import shares, spreads
 from tracking.tank import Tank
 
 
@@ -18,10 +18,9 @@ def permutation_test(
     Gaps are scaled by the spread of both sets together, which relabelling does not change.
     """
     measures = stacks([*a, *b], tank, scoring)
-    scales = spreads(measures, tank, scoring)
+    scales = spreads(measures, len(a) + len(b), tank, scoring)
     labels = np.r_[np.ones(len(a)), np.zeros(len(b))]
     in_a = np.vstack([labels, rng.permuted(np.tile(labels, (rounds, 1)), axis=1)])
-    gaps = [measures[m].distances(measures[m].cdf(in_a), measures[m].cdf(1 - in_a))[0] / scales[m] for m in scales]
-    shares = family_shares(list(scales))
-    score = shares.sum(axis=0) @ np.nan_to_num(gaps) / shares.sum()
-    return float(score[0]), float((score >= score[0] - 1e-12).mean())
+    gaps = [measures[m].distances(measures[m].cdf(in_a), measures[m].cdf(1 - in_a)) / scales[m] for m in scales]
+    score = shares(list(scales)) @ np.nan_to_num(gaps)
+    return float(score[0]), float((score >= score[0] - 1e-6).mean())

@@ -1,33 +1,33 @@
 """Score every model under every probe, and rank the models."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import astuple, dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from evaluation.gap import Level, Measure, Stack, stacks, wasserstein
+from evaluation.cell import Cell, Estimate, Probe
+from evaluation.gap import Level, Measure, stacks
 from evaluation.metrics import FAMILIES, METRICS, Scoring, Summary
-from evaluation.resampling import animal_weights, bootstrap, half_width, interval, pretend_studies, twin_weights
+from evaluation.resampling import animal_weights, half_width, interval
+from evaluation.score import shares, spreads
 from tracking.errors import InputError
 from tracking.tank import Tank
 
 ROUNDS = 1000
-FLOOR_ROUNDS = 200
 MIN_ANIMALS = 2
-# Open: each simulation follows its real trial's robot. Offline: pairs of fish, and no robot at all.
-Loop = Literal["closed", "open", "offline"]
+FEW_ANIMALS = 6  # under a probe
+ALPHA = 0.05
+_Gaps = dict[Measure, Estimate]  # of a model under a probe, in standard deviations
 
 
-@dataclass(frozen=True, eq=False)
-class Probe:
-    """Whatever drove the robot, with the trials run under it."""
+class LeftOut(NamedTuple):
+    trial: str
+    condition: str
+    reason: str
 
-    name: str
-    real: Sequence[Summary]
-    simulated: dict[str, Sequence[Summary]]  # by model; simulation i repeats real trial i % len(real)
-    loop: Loop = "closed"
-    trained_on: str | None = None
+    def __str__(self) -> str:
+        return f"{self.trial} is left out: {self.reason}."
 
 
 @dataclass(frozen=True)
@@ -43,22 +43,36 @@ class Gap:
     high: float
     floor: float
     scale: float
+    excess: float  # the model's mean, less that of the trials
+
+
+@dataclass(frozen=True)
+class Score:
+    score: float
+    low: float
+    high: float
+    floor: float
 
 
 @dataclass(frozen=True)
 class Standing:
-    """A model's score in standard deviations of the real trials: lower is better."""
+    """A model's gaps in standard deviations of the real trials: lower is better."""
 
     model: str
     score: float
     low: float
     high: float
-    p_best: float
     floor: float
+    p_best: float
     separated_from_best: bool
+    p_same: float  # of a score this high, if the model were exactly right
+    differs_in: dict[str, float]  # the metrics that are further off than chance allows, each with its mean `excess`
+    joint_gap: float | None
+    joint_floor: float | None
     by_probe: dict[str, float]
     by_family: dict[str, float]
-    own_policy_score: float | None
+    by_metric: dict[str, float]
+    own_policy: Score | None  # under the policy that was trained against it, alone
 
 
 @dataclass(frozen=True)
@@ -67,6 +81,9 @@ class Ranking:
     probes: Sequence[Probe]
     gaps: list[Gap]
     notes: list[str]
+    without_family: dict[str, list[str]]  # the models' order when it is left out
+    without_animal: dict[str, list[str]]
+    rounds: int
 
     @property
     def winner(self) -> str | None:
@@ -74,130 +91,139 @@ class Ranking:
         best, *rest = self.standings
         return best.model if rest and all(standing.separated_from_best for standing in rest) else None
 
+    def transfer(self) -> dict[str, tuple[float, dict[str, float]]]:
+        """For each probe that has goals: the goals a minute in the trials, and with each model as the fish."""
 
-class Cell:
-    """One model under one probe. Weights run over the real trials, then the simulated ones."""
+        def rate(trials: Sequence[Summary]) -> float:
+            return float(np.mean([trial.values["goals_per_min"] for trial in trials]))
 
-    def __init__(self, probe: Probe, model: str, tank: Tank, scoring: Scoring) -> None:
-        self.probe, self.model = probe, model
-        self.stacks = stacks([*probe.real, *probe.simulated[model]], tank, scoring)
-        self.real = np.r_[np.ones(len(probe.real)), np.zeros(len(probe.simulated[model]))]
-
-    def masses(self, measure: Measure) -> tuple[np.ndarray, np.ndarray]:
-        return self.stacks[measure].mass(self.real), self.stacks[measure].mass(1 - self.real)
-
-    def compare(
-        self, measures: Iterable[Measure], animals: np.ndarray, rng: np.random.Generator
-    ) -> Iterable[tuple[float, float, float, np.ndarray]]:
-        """For each measure: W1, the Cramér distance, W1's floor, and W1 in each resample of the `animals`."""
-        n, simulations = len(self.probe.real), len(self.probe.simulated[self.model])
-        repeats = simulations // n
-        again = (
-            twin_weights(animals, repeats, rng) if self.probe.loop == "open" else bootstrap(simulations, ROUNDS, rng)
-        )
-        pretend = pretend_studies(n, repeats, FLOOR_ROUNDS, rng)
-        before, after = ((0, 0), (n, 0)), ((0, 0), (0, simulations))
-        ours = np.vstack([self.real, np.pad(pretend, before), np.pad(animals, after)])
-        theirs = np.vstack([1 - self.real, np.pad(1 - pretend, before), np.pad(again, before)])
-        for measure in measures:
-            stack = self.stacks[measure]
-            gap = wasserstein(stack.nodes, stack.nodes, *self.masses(measure))
-            w1, cramer = stack.distances(stack.cdf(ours), stack.cdf(theirs))
-            w1 = np.nan_to_num(w1, nan=gap)  # a resample may hold no trial that has this metric
-            yield gap, cramer[0], w1[1 : 1 + FLOOR_ROUNDS].mean(), w1[1 + FLOOR_ROUNDS :]
+        rates = {p.name: (rate(p.real), {m: rate(trials) for m, trials in p.simulated.items()}) for p in self.probes}
+        return {name: row for name, row in rates.items() if np.isfinite([row[0], *row[1].values()]).all()}
 
 
-def rank_models(probes: Sequence[Probe], tank: Tank, scoring: Scoring, rng: np.random.Generator) -> Ranking:
-    models = list(probes[0].simulated)
-    if any(len({trial.animal for trial in probe.real}) < MIN_ANIMALS for probe in probes):
+def rank_models(
+    probes: Sequence[Probe], tank: Tank, scoring: Scoring, rng: np.random.Generator, rounds: int = ROUNDS
+) -> Ranking:
+    models, everything = list(probes[0].simulated), [trial for probe in probes for trial in probe.real]
+    if (fewest := min(len({trial.animal for trial in probe.real}) for probe in probes)) < MIN_ANIMALS:
         raise InputError(f"every probe needs trials of {MIN_ANIMALS} or more animals")
-    everything = [trial for probe in probes for trial in probe.real]
-    scales = spreads(stacks(everything, tank, scoring), tank, scoring)
-    animals, degrees = animal_weights([[trial.animal for trial in probe.real] for probe in probes], ROUNDS, rng)
-    gaps, notes = [], _missing_from_trials(scales)
-    # Scores by model, probe and family. The last axis holds W1, Cramér, the floor, and then W1 in each resample.
-    scores = np.zeros((len(models), len(probes), len(FAMILIES), 3 + ROUNDS))
-    supplied = np.zeros((len(probes), len(FAMILIES)), bool)
-    for p, probe in enumerate(probes):
-        cells = [Cell(probe, model, tank, scoring) for model in models]
+    scales = spreads(stacks(everything, tank, scoring), len(everything), tank, scoring)
+    animals = sorted({trial.animal for trial in everything})
+    weights, degrees = animal_weights([[trial.animal for trial in probe.real] for probe in probes], rounds, rng)
+    notes, gaps = _remarks(scales, everything, fewest), []
+    scaled: dict[str, list[_Gaps]] = {model: [] for model in models}
+    joints: dict[str, list[tuple[float, float] | None]] = {model: [] for model in models}
+    for probe, own in zip(probes, weights, strict=True):
+        cells = [Cell(probe, model, tank, scoring, own, rng) for model in models]
         measures = [m for m in scales if all(np.isfinite(cell.masses(m)).all() for cell in cells)]
-        if lacking := _labels(set(scales) - set(measures)):
+        if lacking := _labels(measure.metric for measure in set(scales) - set(measures)):
             notes.append(f"Under {probe.name}, {lacking} is dropped for every model: a side has no value for it.")
-        shares = family_shares(measures)
-        supplied[p] = shares.any(axis=1)
-        for m, cell in enumerate(cells):
-            results = cell.compare(measures, animals[p], rng)
-            for measure, share, (gap, cramer, floor, resamples) in zip(measures, shares.T, results, strict=True):
-                bounds = interval(gap, resamples, degrees)
-                gaps.append(Gap(cell.model, probe.name, *measure, gap, *bounds, floor, scales[measure]))
-                scores[m, p] += np.outer(share, np.r_[gap, cramer, floor, resamples] / scales[measure])
-    if not supplied.any(axis=1).all():
-        raise InputError("these trials supply no metric; check that the fish was tracked")
-    return Ranking(_standings(scores, supplied, models, probes, degrees), probes, gaps, notes)
+        if not shares(measures).any():
+            raise InputError("these trials supply no metric; check that the fish was tracked")
+        together = {m.metric: scales[m] for m in measures if m.level == "per_trial" and METRICS[m.metric].family}
+        for cell in cells:
+            found = {measure: cell.compare(measure, animals) for measure in measures}
+            scaled[cell.model].append({m: Estimate.mean([found[m]], [1 / scales[m]]) for m in measures})
+            joints[cell.model].append(cell.joint(together))
+            for m, estimate in found.items():
+                excess = float(np.diff(cell.masses(m), axis=0)[0] @ cell.stacks[m].nodes)
+                gap, low, high, floor = astuple(_score(estimate, degrees))
+                gaps.append(Gap(cell.model, probe.name, *m, gap, low, high, floor, scales[m], excess))
 
-
-def spreads(measures: dict[Measure, Stack], tank: Tank, scoring: Scoring) -> dict[Measure, float]:
-    """The standard deviation over all trials of each measure that they supply, or the least that counts in its unit.
-
-    Without that least value, fish that all reach no goal would make any other goal rate infinitely wrong.
-    """
-    least = {"1/min": 0.5, "s": 1.0, "cm": min(tank.size_cm) / 100, "cm/s": scoring.moving_cm_s / 2}
-    masses = {measure: (stack.nodes, stack.mass(np.ones(len(stack.counts)))) for measure, stack in measures.items()}
-    return {
-        measure: max(float(np.sqrt(mass @ (nodes - mass @ nodes) ** 2)), least.get(METRICS[measure.metric].unit, 0.05))
-        for measure, (nodes, mass) in masses.items()
-        if np.isfinite(mass).all()
-    }
-
-
-def family_shares(measures: Sequence[Measure]) -> np.ndarray:
-    """(families, measures): a family's score is the mean of its measures."""
-    member = np.array([[METRICS[m.metric].family == family for m in measures] for family in FAMILIES], float)
-    return member / member.sum(axis=1, keepdims=True).clip(1)
-
-
-def _standings(
-    scores: np.ndarray, supplied: np.ndarray, models: list[str], probes: Sequence[Probe], degrees: int
-) -> list[Standing]:
-    by_probe = scores.sum(axis=2) / supplied.sum(axis=1)[:, None]
-    by_family = scores[..., 0].sum(axis=1) / supplied.sum(axis=0).clip(1)
-    overall = by_probe.mean(axis=1)
-    (score, cramer, floor), resamples = overall[:, :3].T, overall[:, 3:]
-    best, first = score.argmin(), resamples == resamples.min(axis=0)
-    # W1 alone favours a model with too little spread when fish are few, so the Cramér distance must agree.
-    separated = (score - score[best] > half_width(resamples - resamples[best], degrees)) & (cramer > cramer[best])
+    overall = {model: _overall(scaled[model]) for model in models}
+    order = _order({model: overall[model].gap for model in models})
+    resamples = np.array([overall[model].resamples for model in models])
+    first = resamples == resamples.min(axis=0)
     standings = []
-    for m in score.argsort(kind="stable"):
-        own = [by_probe[m, p, 0] for p, probe in enumerate(probes) if probe.trained_on == models[m]]
+    for model in order:
+        own_probes = [found for found, probe in zip(scaled[model], probes, strict=True) if probe.trained_on == model]
+        by_metric = _by_metric(scaled[model])
+        joint = np.mean([j for j in joints[model] if j], axis=0).tolist() if all(joints[model]) else [None, None]
         standings.append(
             Standing(
-                models[m],
-                float(score[m]),
-                *interval(float(score[m]), resamples[m], degrees),
-                p_best=float((first[m] / first.sum(axis=0)).mean()),
-                floor=float(floor[m]),
-                separated_from_best=bool(separated[m]),
-                by_probe={probe.name: float(by_probe[m, p, 0]) for p, probe in enumerate(probes)},
-                by_family={name: float(by_family[m, f]) for f, name in enumerate(FAMILIES) if supplied[:, f].any()},
-                own_policy_score=float(np.mean(own)) if own else None,
+                model,
+                **vars(_score(overall[model], degrees)),
+                p_best=float((first[models.index(model)] / first.sum(axis=0)).mean()),
+                separated_from_best=_separated(overall[order[0]], overall[model], degrees),
+                p_same=float((1 + (overall[model].null >= overall[model].gap - 1e-6).sum()) / (1 + rounds // 2)),
+                differs_in={name: _excess(gaps, model, name) for name in _beyond_chance(by_metric)},
+                joint_gap=joint[0],
+                joint_floor=joint[1],
+                by_probe={p.name: float(_overall([one]).gap) for p, one in zip(probes, scaled[model], strict=True)},
+                by_family={f: float(_overall(part).gap) for f in FAMILIES if (part := _only(scaled[model], {f}))},
+                by_metric={name: float(estimate.gap) for name, estimate in by_metric.items()},
+                own_policy=_score(_overall(own_probes), degrees) if own_probes else None,
             )
         )
-    return standings
+    families = list(standings[0].by_family)
+    without_family = {
+        family: _order({model: _overall(_only(scaled[model], set(families) - {family})).gap for model in models})
+        for family in families * (len(families) > 1)
+    }
+    without_animal = {animal: _order({m: overall[m].without[i] for m in models}) for i, animal in enumerate(animals)}
+    return Ranking(standings, probes, gaps, notes, without_family, without_animal, rounds)
 
 
-def _missing_from_trials(scales: dict[Measure, float]) -> list[str]:
-    families = {METRICS[measure.metric].family for measure in scales}
+def _overall(by_probe: Sequence[_Gaps]) -> Estimate:
+    return Estimate.mean([Estimate.mean(list(found.values()), shares(list(found))) for found in by_probe])
+
+
+def _only(by_probe: Sequence[_Gaps], families: set[str]) -> list[_Gaps]:
+    parts = ({m: e for m, e in found.items() if METRICS[m.metric].family in families} for found in by_probe)
+    return [part for part in parts if part]
+
+
+def _by_metric(by_probe: Sequence[_Gaps]) -> dict[str, Estimate]:
+    parts = {name: [e for found in by_probe for m, e in found.items() if m.metric == name] for name in METRICS}
+    return {name: Estimate.mean(part) for name, part in parts.items() if part}
+
+
+def _order(scores: dict[str, np.ndarray]) -> list[str]:
+    return sorted(scores, key=lambda model: float(scores[model]))
+
+
+def _score(estimate: Estimate, degrees: int) -> Score:
+    gap = float(estimate.gap)
+    return Score(gap, *interval(gap, estimate.resamples, degrees), float(estimate.null.mean()))
+
+
+def _separated(best: Estimate, other: Estimate, degrees: int) -> bool:
+    """W1 alone favours a model with too little spread when fish are few, so the Cramér distance must agree."""
+    clear = other.gap - best.gap > half_width(other.resamples - best.resamples, degrees)
+    return bool(clear and other.cramer > best.cramer)
+
+
+def _beyond_chance(by_metric: dict[str, Estimate]) -> list[str]:
+    """The worst first. Each is set against the worst metric of each pretend study, which allows for trying many."""
+    gaps, null = (np.array([getattr(estimate, part) for estimate in by_metric.values()]) for part in ("gap", "null"))
+    mean, deviation = null.mean(axis=1), null.std(axis=1).clip(0.01)
+    limit = np.quantile(((null.T - mean) / deviation).max(axis=1), 1 - ALPHA)
+    beyond = [name for name, z in zip(by_metric, (gaps - mean) / deviation, strict=True) if z > limit + 1e-3]
+    return sorted(beyond, key=lambda name: -float(by_metric[name].gap))
+
+
+def _excess(gaps: Sequence[Gap], model: str, metric: str) -> float:
+    return float(np.mean([gap.excess for gap in gaps if (gap.model, gap.metric) == (model, metric)]))
+
+
+def _remarks(scales: dict[Measure, float], trials: Sequence[Summary], fewest: int) -> list[str]:
+    supplied = {measure.metric for measure in scales}
+    families = {METRICS[name].family for name in supplied}
     notes = [
         f"The family “{family}” is dropped for every model: these trials "
         + ("have no goals." if family == "goal reaching" else "cannot supply it.")
         for family in FAMILIES
         if family not in families
     ]
-    missing = {name for name in METRICS if METRICS[name].family in families} - {measure.metric for measure in scales}
-    return notes + [
-        f"{METRICS[name].label} is dropped for every model: the trials lack it." for name in sorted(missing)
-    ]
+    if missing := _labels(name for name in METRICS.keys() - supplied if METRICS[name].family in families):
+        notes.append(f"The trials lack {missing}, which is dropped for every model.")
+    values = {name: {round(t.values[name], 9) for t in trials if np.isfinite(t.values[name])} for name in supplied}
+    if constant := _labels(name for name in supplied if len(values[name]) == 1):
+        notes.append(f"Every trial has the same {constant}, so a least spread stands in for its standard deviation.")
+    if fewest < FEW_ANIMALS:
+        notes.append(f"A probe has only {fewest} animals. So few make intervals rough, and favour too little spread.")
+    return notes
 
 
-def _labels(measures: Iterable[Measure]) -> str:
-    return " and ".join(sorted({METRICS[measure.metric].label.lower() for measure in measures}))
+def _labels(metrics: Iterable[str]) -> str:
+    return " and ".join(sorted({METRICS[name].label.lower() for name in metrics}))

@@ -12,9 +12,10 @@ from typing import Any
 import jinja2
 
 from evaluation import figures
+from evaluation.cell import Probe
 from evaluation.gap import Measure
 from evaluation.metrics import METRICS, Scoring, Summary
-from evaluation.ranking import ROUNDS, Gap, Probe, Ranking
+from evaluation.ranking import Gap, LeftOut, Ranking
 from tracking.motion import Cleaning
 from tracking.spreadsheet import write_table
 from tracking.tank import Tank
@@ -37,6 +38,8 @@ class Report:
     notes: list[str]
     provenance: dict[str, Any]
     unranked: Sequence[Summary] = ()
+    left_out: Sequence[LeftOut] = ()
+    replay: Ranking | None = None  # of the same trials, beside a ranking under a reconstructed controller
 
     @property
     def rankings(self) -> list[Ranking]:
@@ -58,7 +61,7 @@ class Report:
 
     def all_notes(self) -> list[str]:
         in_pairs = [f"Offline: {note}" for note in self.offline.notes if "goal" not in note] if self.offline else []
-        return self.notes + self.ranking.notes + in_pairs
+        return [*map(str, self.left_out), *self.notes, *self.ranking.notes, *in_pairs]
 
     def agreement(self) -> str | None:
         if self.offline is None:
@@ -83,7 +86,7 @@ def verdict(ranking: Ranking) -> str:
 
 def write_report(folder: Path, report: Report) -> None:
     probes = [probe for ranking in report.rankings for probe in ranking.probes]
-    settings = {"tank": str(report.tank), "scoring": report.scoring.model_dump(), "resamples": ROUNDS}
+    settings = {"tank": str(report.tank), "scoring": report.scoring.model_dump(), "resamples": report.ranking.rounds}
     summary = {
         "format": FORMAT,
         **_result(report.ranking),

@@ -23,7 +23,8 @@ def animal_weights(animals: Sequence[Sequence[str]], rounds: int, rng: np.random
 
 
 def bootstrap(n: int, rounds: int, rng: np.random.Generator) -> np.ndarray:
-    return rng.multinomial(n, np.full(n, 1 / n), rounds).astype(float)
+    picks = rng.integers(n, size=(rounds, n)) + n * np.arange(rounds)[:, None]
+    return np.bincount(picks.ravel(), minlength=rounds * n).reshape(rounds, n).astype(float)
 
 
 def twin_weights(real: np.ndarray, repeats: int, rng: np.random.Generator) -> np.ndarray:
@@ -33,10 +34,16 @@ def twin_weights(real: np.ndarray, repeats: int, rng: np.random.Generator) -> np
     return (within * real[..., None]).swapaxes(1, 2).reshape(rounds, -1)
 
 
-def pretend_studies(n: int, repeats: int, rounds: int, rng: np.random.Generator) -> np.ndarray:
-    """Weights that pick one simulation of each of the n real trials to stand in for it."""
-    picks = rng.integers(repeats, size=(rounds, 1, n))
-    return (picks == np.arange(repeats)[:, None]).reshape(rounds, -1).astype(float)
+def pretend_studies(animals: np.ndarray, repeats: int, rounds: int, rng: np.random.Generator) -> np.ndarray:
+    """Weights on the simulations, that pick one to stand in for each real trial.
+
+    Every simulation is a new individual. So an animal that had several trials gets one for them all, which errs on
+    the side of a higher floor.
+    """
+    _, firsts, trials = np.unique(animals, return_index=True, return_counts=True)
+    weights = np.zeros((rounds, repeats, len(animals)), np.float32)
+    weights[np.arange(rounds)[:, None], rng.integers(repeats, size=(rounds, len(firsts))), firsts] = trials
+    return weights.reshape(rounds, -1)
 
 
 def half_width(resamples: np.ndarray, degrees: int) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from tracking.calibration import Calibration
 from tracking.settings import Area, Settings
 from tracking.track import Status
-from tracking.tracker import Tracker
+from tracking.tracker import Tracker, warm_up
 
 
 class Scenery(Settings):
@@ -34,6 +34,8 @@ class Lookout:
         self.area = self._calibration.area(scenery.tank.outline, round(self._body_px / 2))
         for mask in scenery.masks:
             self.area &= ~self._calibration.area(mask.outline, 0)
+        warm_up()
+        self._calibration.to_tank(np.zeros((1, 3)))
         self._tracker: Tracker | None = None
         self._lone = 0  # which of the tracker's two animals is the one in the tank, when there is only one
 

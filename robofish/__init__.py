@@ -20,6 +20,7 @@ _PUBLIC = {
     "Track": "tracking.track",
     "View": "sim.fish.model",
     "make_env": "robofish.simulation",
+    "rank": "robofish.comparison",
     "read_track": "tracking.formats",
     "write_track": "tracking.formats",
 }
@@ -33,12 +34,14 @@ __all__ = [
     "Track",
     "View",
     "make_env",
+    "rank",
     "read_track",
     "write_track",
 ]
 
 if TYPE_CHECKING:
     from hardware.devices import Camera, Robot
+    from robofish.comparison import rank
     from robofish.simulation import make_env
     from sim.fish.model import FishModel, Parameter, View
     from tracking.errors import InputError

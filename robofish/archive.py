@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evaluation.cell import Loop
 from evaluation.metrics import Scoring, Summary, summarise
-from evaluation.ranking import MIN_ANIMALS, Loop
+from evaluation.ranking import MIN_ANIMALS, LeftOut
 from robofish.lab.lists import exclusions
 from robofish.names import Candidate
 from robofish.simulation import one_tank
 from sim.control.policy import Policy
+from sim.reconstruction import approach_and_lead
 from sim.trials import Archive, Conditions, Recording
 from tracking.errors import InputError
 from tracking.formats.given import Given, assumptions
@@ -23,6 +25,7 @@ from tracking.track import Track
 
 RECORDED, PAIRS = "recorded paths", "pairs"
 MIN_TRACKED_S = 1.0
+CONTROLLERS = {"approach-and-lead": approach_and_lead}
 
 
 @dataclass
@@ -38,6 +41,10 @@ class Group:
     @property
     def loop(self) -> Loop:
         return "closed" if self.policy else "open" if self.recordings else "offline"
+
+    @property
+    def trained_on(self) -> str | None:
+        return self.policy.card.get("model", {}).get("name") if self.policy else None
 
 
 class Identity(NamedTuple):
@@ -56,6 +63,7 @@ class Evidence:
     notes: list[str]
     trials: dict[str, Identity]  # by name
     lone: list[Summary]  # control trials without a lure
+    left_out: list[LeftOut]
 
 
 class Register:
@@ -73,54 +81,62 @@ class Register:
         return next((name for name, part in self._parts.get(track.fingerprint(), ()) if (part & scored).any()), None)
 
 
-def gather(
-    paths: Sequence[Path], given: Given, scoring: Scoring, incomplete: bool = False, excluded: bool = False
-) -> Evidence:
-    """Trials that ended early, or that their study has excluded, are taken only if asked for."""
+@dataclass(frozen=True)
+class Intake:
+    """Which trials to take, and how. Those that ended early, or that their study excluded, only if asked for."""
+
+    given: Given = field(default_factory=Given)
+    incomplete: bool = False
+    excluded: bool = False
+    controller: str | None = None  # that drove the robot in trials without a policy of ours
+
+
+def gather(paths: Sequence[Path], intake: Intake, scoring: Scoring) -> Evidence:
     groups: dict[object, Group] = {}
-    notes, trials, register, lone = [], {}, Register(), []
+    notes, left_out, trials, register, lone = [], [], {}, Register(), []
     examples: dict[Tank | None, Track] = {}
-    for entry in entries(paths, given):
+    for entry in entries(paths, intake.given):
         track, path = entry.read(), entry.paths[0].resolve()
         objection = exclusions(path.parent.parent).get(path.stem) if path.parent.name == "trials" else None
         if twin := register.twin(track):
-            notes.append(f"{track.name} is left out: it is the same trial as {twin}.")
-        elif objection is not None and not excluded:
-            notes.append(f"{track.name} is left out: it was excluded ({objection}).")
-        elif not (track.complete or (incomplete and track.goals)):
-            notes.append(
-                f"{track.name} is left out: it is incomplete ({'; '.join(e.text for e in track.events[-1:])})."
-            )
+            reason = f"it is the same trial as {twin}"
+        elif objection is not None and not intake.excluded:
+            reason = f"it was excluded ({objection})"
+        elif not (track.complete or (intake.incomplete and track.goals)):
+            reason = f"it is incomplete ({'; '.join(event.text for event in track.events[-1:])})"
         elif (summary := summarise(track, scoring)).coverage * summary.seconds < MIN_TRACKED_S:
-            notes.append(f"{track.name} is left out: its agents were tracked in the tank for under a second.")
+            reason = "its agents were tracked in the tank for under a second"
         elif not track.status.any(axis=0).all():
-            notes.append("Trials without a lure are listed in trials.csv, but not ranked: every model needs a partner.")
+            reason = "it has no lure, and every model needs a partner; trials.csv has its figures"
             lone.append(summary)
         else:
             if objection is not None or not track.complete:
-                notes.append(
-                    f"{track.name} is ranked although it {'was excluded' if track.complete else 'is incomplete'}."
-                )
+                notes.append(f"{track.name} is ranked though it {'was excluded' if objection else 'is incomplete'}.")
             animals = frozenset(agent.animal for agent in track.agents if agent.animal)
-            trials[track.name] = Identity(
-                track.info["source"]["sha256"], track.fingerprint(), animals, track.info.get("species")
-            )
+            source = track.info["source"]["sha256"]
+            trials[track.name] = Identity(source, track.fingerprint(), animals, track.info.get("species"))
             register.add(track)
             examples.setdefault(track.tank, track)
             notes += _remarks(track)
-            _join(groups, track, summary, scoring)
+            _join(groups, track, summary, scoring, intake.controller)
+            continue
+        left_out.append(LeftOut(track.name, track.condition, reason))
 
     usable = []
     for group in sorted(groups.values(), key=lambda group: group.name):
         if len({trial.animal for trial in group.summaries}) >= MIN_ANIMALS:
             usable.append(group)
         else:
-            notes.append(f"“{group.name}” is left out: all of its trials are of the same animals.")
+            reason = f"all trials under “{group.name}” are of the same animals"
+            left_out += [LeftOut(trial.name, trial.condition, reason) for trial in group.summaries]
     if not usable:
-        raise InputError(" ".join([f"a ranking needs {MIN_ANIMALS} or more animals under one probe.", *notes[:5]]))
+        reasons = map(str, left_out[:5])
+        raise InputError(" ".join([f"a ranking needs {MIN_ANIMALS} or more animals under one probe.", *reasons]))
+    if intake.controller and not any(group.policy and group.recordings for group in usable):
+        raise InputError("--controller is for robot trials that hold no policy, and none of these is; leave it out")
     one_kind_of_fish(trial.origin for group in usable for trial in group.summaries)
     notes += Cleaning.total(trial.cleaning for group in usable for trial in group.summaries).notes()
-    return Evidence(one_tank(list(examples.values())), usable, list(dict.fromkeys(notes)), trials, lone)
+    return Evidence(one_tank(list(examples.values())), usable, list(dict.fromkeys(notes)), trials, lone, left_out)
 
 
 def one_kind_of_fish(origins: Iterable[str]) -> None:
@@ -138,20 +154,23 @@ def _remarks(track: Track) -> list[str]:
     return notes
 
 
-def _join(groups: dict[object, Group], track: Track, summary: Summary, scoring: Scoring) -> None:
-    archive, pair = Archive.of(track), not track.indices("robot")
+def _join(
+    groups: dict[object, Group], track: Track, summary: Summary, scoring: Scoring, controller: str | None
+) -> None:
+    archive, pair, recording = Archive.of(track), not track.indices("robot"), None
     key = (archive.policy, archive.conditions.setup) if archive else None if pair else track.condition
+    if not (archive or pair):
+        recording = Recording.of(track, motion := resample(track, scoring.max_speed_cm_s))
+        archive = CONTROLLERS[controller](track, motion) if controller else None
     if key not in groups:
-        name = PAIRS if pair else track.condition or RECORDED
+        name = PAIRS if pair else track.condition or controller or RECORDED
         namesakes = sum(group.name.startswith(f"{name} (") or group.name == name for group in groups.values())
         groups[key] = Group(
             f"{name} ({namesakes + 1})" if namesakes else name, archive.load_policy() if archive else None
         )
     groups[key].summaries.append(summary)
-    if archive:
-        groups[key].conditions.append(archive.conditions)
-    elif not pair:
-        groups[key].recordings.append(Recording.of(track, resample(track, scoring.max_speed_cm_s)))
+    groups[key].conditions += [archive.conditions] if archive else []
+    groups[key].recordings += [recording] if recording else []
 
 
 def doubts(candidates: Sequence[Candidate], evidence: Evidence, species: str | None) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from evaluation.report import Report
-from robofish.comparison import rank
+from robofish.comparison import Comparison
 from robofish.jobs import cores, run_jobs
 from robofish.lab.desk import Desk
 from robofish.lab.logbook import Logbook, Slot
@@ -48,7 +48,7 @@ def demo(out: Path, hidden: str, quick: bool, retrain: bool, seed: int, say: Cal
     rigs = min(cores(), 4)
     run_jobs(_run, [(study, slots[i::rigs]) for i in range(rigs)], "Mock rigs")
     say("Simulating every model under every policy, and ranking.")
-    return rank([out], out / "report", seed=seed)
+    return Comparison(seed=seed).run([out], out / "report")
 
 
 def _run(study: Study, slots: list[Slot]) -> None:

@@ -63,6 +63,12 @@ def find_class(name: str, folder: Path = Path()) -> type[FishModel]:
     return find_plugin(name, FishModel, "models", folder)  # type: ignore[type-abstract]
 
 
+def search_beside(folder: Path) -> None:
+    """Look for plug-ins there and in the working directory, but last, so that they can hide nothing."""
+    sys.path += [str(path) for path in dict.fromkeys([folder.resolve(), Path.cwd()]) if str(path) not in sys.path]
+    importlib.invalidate_caches()
+
+
 def find_plugin(name: str, base: type[_Base], group: str, folder: Path) -> type[_Base]:
     """A built-in name, an entry point's, or module:Class, whose module may lie in `folder` or the working directory."""
     known, noun = dict(MODELS if group == "models" else {}), group.removesuffix("s")
@@ -73,8 +79,7 @@ def find_plugin(name: str, base: type[_Base], group: str, folder: Path) -> type[
         fit = ", or to use a fit, its folder" if group == "models" else ""
         raise InputError(f"there is no {noun} {name!r}; expected {', '.join([*known, 'module:Class'])}{fit}")
     if target == name:
-        sys.path += [str(path) for path in dict.fromkeys([folder.resolve(), Path.cwd()]) if str(path) not in sys.path]
-        importlib.invalidate_caches()
+        search_beside(folder)
     module, _, attribute = target.partition(":")
     try:
         found = getattr(importlib.import_module(module), attribute)

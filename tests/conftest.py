@@ -1,6 +1,8 @@
 import os
 from pathlib import Path
 
+os.environ.update(OPENBLAS_NUM_THREADS="1", POT_BACKEND_DISABLE_PYTORCH="1")  # as the command sets them
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -10,6 +12,11 @@ from tracking.track import Agent, Track
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    os.environ["ROBOFISH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture

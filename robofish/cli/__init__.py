@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -21,6 +22,7 @@ for command in (
     models.what_if,
     study.init,
     study.train,
+    ranking.power,
     rig.calibrate,
     rig.doctor,
     rig.drive,
@@ -49,6 +51,8 @@ def robofish(
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and the cores have jobs of their own
+    os.environ.setdefault("POT_BACKEND_DISABLE_PYTORCH", "1")  # POT would import it, which takes seconds
     try:
         app()
     except (InputError, RigError, OSError) as error:

@@ -1,12 +1,12 @@
 """Commands that end in a ranking."""
 
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from robofish.cli.options import Individuals, Seed, Species, Window, reads_tracks, window_s
+from robofish.cli.options import Individuals, Seed, Species, StudyFolder, Window, finite, reads_tracks, window_s
 
 if TYPE_CHECKING:
     from evaluation.report import Report
@@ -23,8 +23,7 @@ def demo(
     """The whole loop on the mock rig, with a hidden model as the fish."""
     from robofish import demo
 
-    free = (Path("demo-output" if i == 1 else f"demo-output-{i}") for i in count(1))
-    out = out or next(path for path in free if not path.exists())
+    out = out or _free(Path("demo-output"))
     show_ranking(demo.demo(out, hidden, quick, retrain, seed, print), out / "report")
     print(f"The hidden model was {hidden}.")
 
@@ -37,6 +36,9 @@ def rank(
     models: Annotated[str | None, Option(help="Separated by commas; else the study's, or all built-in ones.")] = None,
     simulations: Annotated[int, Option(min=1, max=2000, help="Simulated trials per model and probe.")] = 200,
     window: Window = None,
+    controller: Annotated[
+        str | None, Option(help="Simulate imported trials in closed loop, under this script: approach-and-lead.")
+    ] = None,
     species: Species = None,
     individuals: Individuals = True,
     incomplete: Annotated[bool, Option("--incomplete", help="Also take trials that ended early.")] = False,
@@ -44,13 +46,33 @@ def rank(
     seed: Seed = 0,
 ) -> None:
     """Rank models by their gap to the trials: report.html, ranking.json, gaps.csv and trials.csv."""
-    from robofish import comparison
+    from robofish.archive import Intake
+    from robofish.comparison import Comparison
 
     names = None if models is None else [name.strip() for name in models.split(",")]
-    report = comparison.rank(
-        trials, out, names, given, species, individuals, simulations, window_s(window), seed, incomplete, excluded
-    )
-    show_ranking(report, out)
+    intake = Intake(given, incomplete, excluded, controller)
+    comparison = Comparison(names, intake, species, individuals, simulations, window_s(window), seed)
+    show_ranking(comparison.run(trials, out), out)
+
+
+def power(
+    folder: StudyFolder,
+    share: Annotated[
+        float, Option(min=0.5, max=0.99, callback=finite, help="How often the truth must come first.")
+    ] = 0.9,
+    out: Annotated[Path | None, Option(metavar="DIR", help="A new folder for the curve (DIR/power).")] = None,
+    seed: Seed = 0,
+) -> None:
+    """How many fish does this study need to tell its models apart? Plants each model as the truth in turn."""
+    from robofish.planning import plan_power
+    from robofish.study import Study
+
+    print(*plan_power(Study.open(folder), share, seed, out or _free(folder / "power")), sep="\n")
+
+
+def _free(path: Path) -> Path:
+    numbered = (path.with_name(f"{path.name}-{i}") for i in count(2))
+    return next(free for free in chain([path], numbered) if not free.exists())
 
 
 def show_ranking(report: "Report", out: Path) -> None:

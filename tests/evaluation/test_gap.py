@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from evaluation.gap import Stack, wasserstein
+from evaluation.gap import Histograms, Values, Waits, wasserstein
 from evaluation.metrics import histogram
 from evaluation.resampling import animal_weights, bootstrap, interval, twin_weights
 
@@ -12,37 +12,51 @@ samples = st.lists(st.floats(-100, 100), min_size=1, max_size=20).map(np.array)
 
 
 @pytest.mark.parametrize("dtype", [int, np.float32, float])
-def test_point_masses_three_apart(dtype):
-    assert wasserstein(np.zeros(2, dtype), np.full(5, 3, dtype), np.ones(2), np.ones(5)) == pytest.approx(3)
+@pytest.mark.parametrize("far", [3, [3], [1, 2, 2]])
+def test_point_masses_three_apart(dtype, far):
+    far = np.array([far] * 5, dtype)
+    assert wasserstein(0 * far[:2], far) == pytest.approx(3)
+
+
+def test_arguments_are_samples_and_never_weights():
+    assert wasserstein([1, 0, 0], [0, 0, 1]) == 0
+    assert wasserstein([0, 1, 2], [0, 1, 2], weights=[[5, 0, 0], [0, 1, 1]]) == pytest.approx(1.5)
+    assert wasserstein([0, 1, 3], [5, 6, 8]) == pytest.approx(5)
 
 
 @pytest.mark.parametrize("sample", [[], [np.nan]])
 def test_empty_and_nan_samples_are_refused(sample):
     with pytest.raises(ValueError, match="finite and not empty"):
-        wasserstein(sample, [1], np.ones(len(sample)), [1])
+        wasserstein(sample, [1])
 
 
 @given(samples, samples)
 def test_distances_agree_with_scipy(a, b):
     nodes = np.unique(np.r_[a, b])
-    stack = Stack(nodes, np.array([(side[:, None] == nodes).sum(axis=0) for side in (a, b)], float))
-    w1, cramer = stack.distances(stack.cdf(np.array([[1.0, 0]])), stack.cdf(np.array([[0, 1.0]])))[:, 0]
-    assert w1 == pytest.approx(stats.wasserstein_distance(a, b), abs=1e-9)
-    assert w1 == pytest.approx(wasserstein(a, b, np.ones(len(a)), np.ones(len(b))), abs=1e-9)
-    assert cramer == pytest.approx(stats.energy_distance(a, b) ** 2 / 2, abs=1e-9)
+    counted = Histograms(nodes, (np.r_[a, np.nan, b][:, None] == nodes).astype(float))
+    assert wasserstein(a, b) == pytest.approx(stats.wasserstein_distance(a, b), abs=1e-9)
+    for stack in (counted, Values(np.r_[a, np.nan, b])):
+        ours, theirs = stack.cdf(np.ones((1, len(a) + 1))), stack.cdf(np.ones((1, len(b))), len(a) + 1)
+        assert stack.distances(ours, theirs)[0] == pytest.approx(stats.wasserstein_distance(a, b), abs=1e-4)
+        assert stack.cramer(ours[0], theirs[0]) == pytest.approx(stats.energy_distance(a, b) ** 2 / 2, abs=1e-4)
+
+
+def test_the_joint_gap_agrees_with_scipy(rng):
+    a, b = rng.normal(size=(7, 3)), rng.normal(1, 2, (11, 3))
+    assert wasserstein(a, b) == pytest.approx(stats.wasserstein_distance_nd(a, b))
 
 
 def test_histograms_lose_almost_nothing(rng):
     a, b, grid = rng.gamma(2, 3, 20_000), rng.gamma(3, 2.5, 20_000), np.linspace(0, 60, 512)
-    binned = wasserstein(grid, grid, histogram(a, grid), histogram(b, grid))
+    binned = wasserstein(grid, grid, weights=[histogram(a, grid), histogram(b, grid)])
     assert binned == pytest.approx(stats.wasserstein_distance(a, b), rel=1e-3)
 
 
 def test_censored_goals_agree_with_scipys_kaplan_meier(rng):
-    reached, censored, nodes = rng.integers(1, 20, 50), rng.integers(1, 20, 30), np.arange(22.0)
-    stack = Stack(nodes, histogram(reached, nodes)[None], histogram(censored, nodes)[None])
-    expected = stats.ecdf(stats.CensoredData(uncensored=reached, right=censored)).cdf.evaluate(nodes)
-    assert stack.cdf(np.ones((1, 1)))[0, :-1] == pytest.approx(expected[:-1])
+    reached, censored = rng.integers(1, 20, 50), rng.integers(1, 20, 30)
+    stack = Waits(nodes := np.arange(22.0), histogram(reached, nodes)[None], histogram(censored, nodes)[None])
+    expected = stats.ecdf(stats.CensoredData(uncensored=reached, right=censored)).cdf.evaluate(stack.nodes)
+    assert stack.cdf(np.ones((1, 1)))[0, :-1] == pytest.approx(expected[:-1], abs=1e-6)
 
 
 def test_an_animals_trials_stay_together_across_probes(rng):
@@ -62,10 +76,10 @@ def test_replays_follow_their_trial(rng):
 @pytest.mark.parametrize("true_gap", [0.1, 0.25, 0.5])
 def test_intervals_cover_small_gaps_with_18_animals(true_gap, rng):
     nodes, covered = np.linspace(-6, 6, 200), 0
-    model = stats.norm.cdf(nodes + 0.03, loc=true_gap)[None]
     for _ in range(200):
-        stack = Stack(nodes, np.array([histogram(np.array([value]), nodes) for value in rng.normal(size=18)]))
-        gaps = stack.distances(stack.cdf(np.vstack([np.ones(18), bootstrap(18, 200, rng)])), model)[0]
+        stack = Histograms(nodes, 1e-9 + np.array([histogram(value, nodes) for value in rng.normal(size=(18, 1))]))
+        model = stats.norm.cdf(stack.nodes + np.diff(stack.nodes, append=6) / 2, loc=true_gap)
+        gaps = stack.distances(stack.cdf(np.vstack([np.ones(18), bootstrap(18, 200, rng)])), model)
         low, high = interval(gaps[0], gaps[1:], 17)
         covered += low <= true_gap <= high
     assert covered >= 180

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaluation.metrics import Scoring, histogram, summarise
+from evaluation.metrics import Scoring, histogram, steps, summarise
+from tracking.tank import Tank
 from tracking.track import Goal
 
 
@@ -52,3 +53,9 @@ def test_a_histogram_keeps_count_and_mean(samples):
     counts = histogram(np.array(samples), grid)
     assert counts.sum() == pytest.approx(len(samples))
     assert counts @ grid == pytest.approx(sum(samples), abs=1e-9)
+
+
+def test_a_turn_from_179_to_minus_179_degrees_is_2():
+    velocity = 9 * np.exp(1j * np.radians([[179, -179], [0, 0]]))
+    turn = steps(np.zeros((2, 2), complex), velocity, 1, Tank.parse("100x100"), Scoring())["turn_rate_rad_s"]
+    assert np.degrees(turn[1] * 0.2) == pytest.approx(2)

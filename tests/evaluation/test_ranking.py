@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from scipy.stats import wasserstein_distance
 
+from evaluation.cell import Probe
 from evaluation.metrics import Scoring, summarise
 from evaluation.permutation import permutation_test
-from evaluation.ranking import Probe, rank_models
+from evaluation.power import Bank, power
+from evaluation.ranking import rank_models
 from evaluation.report import Report, write_report
 from tracking.tank import Tank
 from tracking.track import Goal
@@ -40,8 +42,8 @@ def test_the_true_model_wins_and_sits_near_its_floor(fish, rng):
 
     gap = next(g for g in ranking.gaps if (g.model, g.metric, g.level) == ("fast", "speed_cm_s", "per_trial"))
     real, simulated = ([t.values["speed_cm_s"] for t in side] for side in (probe.real, probe.simulated["fast"]))
-    assert gap.gap == pytest.approx(wasserstein_distance(real, simulated))
-    assert gap.scale == pytest.approx(np.std(real))
+    assert gap.gap == pytest.approx(wasserstein_distance(real, simulated), rel=1e-5)
+    assert gap.scale == pytest.approx(np.std(real), rel=1e-5)
 
 
 def test_two_copies_of_a_wrong_model_rarely_give_a_winner(fish, rng):
@@ -88,3 +90,55 @@ def test_fish_that_reach_no_goal_count_against_a_model_that_does(fish, rng):
     aloof, eager = rank_models([probe], TANK, SCORING, rng).standings
     assert (aloof.model, aloof.by_family["goal reaching"]) == ("aloof", 0)
     assert 1 < eager.by_family["goal reaching"] < 30
+
+
+def test_it_says_whether_and_where_even_the_best_model_differs(fish, rng):
+    real = fish(18)
+    true, fast = (rank_models([Probe("p", real, {"m": fish(90, v)})], TANK, SCORING, rng).standings[0] for v in (9, 11))
+    assert true.p_same > 0.05 and not true.differs_in
+    assert fast.p_same < 0.01 and next(iter(fast.differs_in)) == "speed_cm_s"
+    assert fast.differs_in["speed_cm_s"] == pytest.approx(2, abs=0.6)
+    assert "wall_distance_cm" not in fast.differs_in
+
+
+def test_only_the_joint_gap_sees_what_goes_with_what(circling, rng):
+    def fish(pairs, times):
+        return [
+            summarise(circling(*pair[:1], 4, pair[1], name=f"t{i}"), SCORING) for i, pair in enumerate(pairs * times)
+        ]
+
+    real = fish([(6, 20), (12, 40)], 4)
+    same, crossed = (
+        rank_models([Probe("p", real, {"m": fish(pairs, 16)})], TANK, SCORING, rng).standings[0]
+        for pairs in ([(6, 20), (12, 40)], [(6, 40), (12, 20)])
+    )
+    assert crossed.by_metric["speed_cm_s"] < 0.01 and crossed.by_metric["wall_distance_cm"] < 0.2
+    assert same.joint_gap < 0.01 and crossed.joint_gap > 0.7
+
+
+def test_leaving_out_an_animal_is_ranking_without_it(fish, rng):
+    real, models = [*fish(2, 7), *fish(1, 30)], {"slow": fish(12, 7), "fast": fish(12, 30), "other": fish(12, 12)}
+    ranking = rank_models([Probe("p", real, models)], TANK, SCORING, rng)
+    assert [order[0] for order in ranking.without_animal.values()].count("slow") >= 1
+    for animal, order in ranking.without_animal.items():
+        rest = Probe("p", [trial for trial in real if trial.animal != animal], models)
+        if animal == real[2].animal:
+            assert order == [s.model for s in rank_models([rest], TANK, SCORING, rng).standings]
+    assert list(ranking.without_family) == ["distance apart", "alignment", "walls", "locomotion"]
+    assert any("only 3 animals" in note for note in ranking.notes)
+    assert any("same alignment" in note for note in ranking.notes)
+
+
+def test_power_predicts_what_the_ranking_does_on_fresh_fish(fish, rng):
+    speeds = {"a": 9, "b": 9.6}
+    planted, simulated, fresh = ({name: fish(n, v) for name, v in speeds.items()} for n in (300, 120, 300))
+    curve = power([Bank("p", planted, simulated)], TANK, SCORING, [2, 6, 60], 300, rng)
+    assert (np.diff(curve.first) > 0).all() and curve.needed(0.9) == 60 and curve.needed(1.1) is None
+    right = [
+        rank_models([Probe("p", rng.choice(fresh[name], 6, False), simulated)], TANK, SCORING, rng, 4)
+        .standings[0]
+        .model
+        == name
+        for name in [*speeds] * 40
+    ]
+    assert np.mean(right) == pytest.approx(curve.first[:, 1].mean(), abs=0.12)

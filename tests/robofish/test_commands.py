@@ -25,7 +25,7 @@ def test_the_demo_finds_the_hidden_model(demo):
     result = ranked(demo / "report")
     assert result["winner"] == "follow"
     assert [(probe["loop"], probe["origins"]) for probe in result["probes"]] == [("closed", ["mock"])] * 2
-    assert all(row["own_policy_score"] == row["by_probe"][row["model"]] for row in result["ranking"])
+    assert all(row["own_policy"]["score"] == row["by_probe"][row["model"]] for row in result["ranking"])
 
 
 def test_a_users_script_is_told_which_file_hides_ours(demo):

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from hardware.bridge import Bridge
+from hardware.bridge import Bridge, Poses
 from robofish.checks import Check
 from robofish.lab import doctor
 from robofish.lab.lists import exclude, exclusions
@@ -130,4 +130,5 @@ def test_keys_serve_both_ends(robofish, study):
     folder = study().folder
     robofish(folder, "keys", ".")
     with Bridge("controller", keys=folder / "keys") as end, Bridge("tracker", end.address, folder / "keys") as tracker:
-        assert tracker._socket.curve_serverkey == end._socket.curve_publickey
+        tracker.send(Poses(sequence=7, time_s=0, poses=(None, None), status=(0, 0)))
+        assert end.receive(30)[0].sequence == 7
