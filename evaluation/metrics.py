@@ -14,7 +14,8 @@ from tracking.track import RATE_HZ, TICK_S, Track
 
 BINS = 512
 FAMILIES = ("goal reaching", "distance apart", "alignment", "walls", "locomotion")
-_PATH_SECONDS = 120
+MAP_CELLS = 20  # along each side
+PATH_SECONDS = 60
 
 
 class Scoring(Settings):
@@ -60,6 +61,7 @@ class Summary:
     values: dict[str, float]  # one for each metric; NaN where the trial cannot supply it
     counts: dict[str, np.ndarray]  # histograms of the time steps, on `grids`
     goal_waits: np.ndarray  # (goals, 2): seconds, and 1 if the goal was reached by then
+    maps: dict[str, np.ndarray]  # (y, x) counts of where the fish was at 5 Hz, within `map_extents`
     path: np.ndarray  # (2, samples), complex: a fish and its partner at 5 Hz, to be drawn
 
 
@@ -82,6 +84,23 @@ def histogram(samples: np.ndarray, grid: np.ndarray) -> np.ndarray:
     node = place.astype(int).clip(max=len(grid) - 2)
     above = np.bincount(node + 1, place - node, len(grid))
     return (np.bincount(node, minlength=len(grid)) - np.roll(above, -1) + above).clip(0)
+
+
+def map_extents(tank: Tank) -> dict[str, tuple[float, float]]:
+    """Width and height in cm of each map: about the tank's centre, and about the partner, who heads up."""
+    return {"tank": tank.size_cm, "partner": (min(tank.size_cm) / 2,) * 2}
+
+
+def maps(position: np.ndarray, velocity: np.ndarray, tank: Tank, scoring: Scoring) -> dict[str, np.ndarray]:
+    """The arguments are as for `steps`. The outermost cells also hold whatever lies beyond them."""
+    speed = np.abs(velocity[1])
+    moving = speed > scoring.moving_cm_s
+    around = 1j * ((position[0] - position[1]) * velocity[1].conj())[moving] / speed[moving]
+    result = {}
+    for (name, size), z in zip(map_extents(tank).items(), (position[0], around), strict=True):
+        x, y = ((points(z[np.isfinite(z)]) / size + 0.5) * MAP_CELLS).astype(int).clip(0, MAP_CELLS - 1).T
+        result[name] = np.bincount(y * MAP_CELLS + x, minlength=MAP_CELLS**2).reshape(MAP_CELLS, -1).astype(np.float32)
+    return result
 
 
 def steps(position: np.ndarray, velocity: np.ndarray, lag: int, tank: Tank, scoring: Scoring) -> dict[str, np.ndarray]:
@@ -134,7 +153,8 @@ def summarise(track: Track, scoring: Scoring, valid: np.ndarray | None = None) -
     values["time_to_goal_s"] = _mean(waits[waits[:, 1] == 1, 0])
 
     present = [agent.role == "fish" or track.status[:, i].any() for i, agent in enumerate(track.agents)]
-    shown = np.s_[list(pairs[0]), : _PATH_SECONDS * RATE_HZ : VELOCITY_TICKS]
+    sparse = np.s_[agents, ::VELOCITY_TICKS]
+    shown = np.s_[list(pairs[0]), : PATH_SECONDS * RATE_HZ : VELOCITY_TICKS]
     return Summary(
         name=track.name,
         animal=track.agents[pairs[0][0]].animal or track.name,
@@ -150,6 +170,7 @@ def summarise(track: Track, scoring: Scoring, valid: np.ndarray | None = None) -
             for name, grid in grids(motion.tank, scoring).items()
         },
         goal_waits=waits,
+        maps=maps(position[sparse], motion.velocity[sparse], motion.tank, scoring),
         path=position[shown].astype(np.complex64),
     )
 

@@ -3,9 +3,10 @@
 import base64
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass, fields
+from dataclasses import asdict, dataclass
 from importlib.resources import files
 from itertools import combinations
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ from evaluation.cell import Probe
 from evaluation.gap import Measure
 from evaluation.metrics import METRICS, Scoring, Summary
 from evaluation.ranking import Gap, LeftOut, Ranking
-from tracking.motion import Cleaning
 from tracking.spreadsheet import write_table
 from tracking.tank import Tank
 
@@ -72,6 +72,42 @@ class Report:
             return "Judged offline, on pairs of fish, the models come in the same order."
         return f"Judged offline, on pairs of fish, the order differs: it puts {', '.join(swapped)}."
 
+    def summary(self) -> dict[str, Any]:
+        """The contents of `ranking.json`."""
+        settings = {"tank": str(self.tank), "scoring": self.scoring.model_dump(), "resamples": self.ranking.rounds}
+        return {
+            "format": FORMAT,
+            **_result(self.ranking),
+            "offline": self.offline and _result(self.offline) | {"agreement": self.agreement()},
+            "caveats": self.caveats(),
+            "notes": self.all_notes(),
+            "probes": [_describe(probe) for ranking in self.rankings for probe in ranking.probes],
+            "provenance": self.provenance | settings,
+        }
+
+    def gap_rows(self) -> list[dict[str, Any]]:
+        """The rows of `gaps.csv`."""
+        return [
+            asdict(gap) | {"scaled_gap": gap.gap / gap.scale, "unit": metric.unit, "family": metric.family}
+            for ranking in self.rankings
+            for gap in ranking.gaps
+            for metric in [METRICS[gap.metric]]
+        ]
+
+    def trial_rows(self) -> list[dict[str, Any]]:
+        """The rows of `trials.csv`, with None where a trial has no value."""
+        trials = [(probe.name, trial) for ranking in self.rankings for probe in ranking.probes for trial in probe.real]
+        trials += [("", trial) for trial in self.unranked]
+        theirs = list(dict.fromkeys(name for _, trial in trials for name in trial.columns))
+        rows = []
+        for probe, trial in trials:
+            row: dict[str, Any] = {"trial": trial.name, "probe": probe}
+            row |= {fact: getattr(trial, fact) for fact in ("animal", "condition", "origin", "seconds", "coverage")}
+            row |= {name: float(value) if isfinite(value) else None for name, value in trial.values.items()}
+            row |= trial.cleaning._asdict()
+            rows.append(row | {f"own_{name}" if name in row else name: trial.columns.get(name) for name in theirs})
+        return rows
+
 
 def verdict(ranking: Ranking) -> str:
     best, *rest = ranking.standings
@@ -85,25 +121,10 @@ def verdict(ranking: Ranking) -> str:
 
 
 def write_report(folder: Path, report: Report) -> None:
-    probes = [probe for ranking in report.rankings for probe in ranking.probes]
-    settings = {"tank": str(report.tank), "scoring": report.scoring.model_dump(), "resamples": report.ranking.rounds}
-    summary = {
-        "format": FORMAT,
-        **_result(report.ranking),
-        "offline": report.offline and _result(report.offline) | {"agreement": report.agreement()},
-        "caveats": report.caveats(),
-        "notes": report.all_notes(),
-        "probes": [_describe(probe) for probe in probes],
-        "provenance": report.provenance | settings,
-    }
+    summary = report.summary()
     (folder / "ranking.json").write_text(json.dumps(summary, indent=2, allow_nan=False), encoding="utf-8")
-    write_table(
-        folder / "gaps.csv",
-        [*(field.name for field in fields(Gap)), "scaled_gap", "unit", "family"],
-        ([*astuple(g), g.gap / g.scale, *METRICS[g.metric][1:]] for ranking in report.rankings for g in ranking.gaps),
-    )
-    trials = [(probe.name, trial) for probe in probes for trial in probe.real]
-    _write_trials(folder / "trials.csv", trials + [("", trial) for trial in report.unranked])
+    for name, rows in ("gaps.csv", report.gap_rows()), ("trials.csv", report.trial_rows()):
+        write_table(folder / name, list(rows[0]), (row.values() for row in rows))
     templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     templates.filters["image"] = lambda svg: "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
     page = templates.from_string(files("evaluation").joinpath("templates/report.html").read_text(encoding="utf-8"))
@@ -114,17 +135,6 @@ def write_report(folder: Path, report: Report) -> None:
         sections=[_section(probe, ranking, report) for ranking in report.rankings for probe in ranking.probes],
     )
     (folder / "report.html").write_text(html, encoding="utf-8")
-
-
-def _write_trials(path: Path, trials: list[tuple[str, Summary]]) -> None:
-    facts = ("animal", "condition", "origin", "seconds", "coverage")
-    ours = ["trial", "probe", *facts, *METRICS, *Cleaning._fields]
-    theirs = list(dict.fromkeys(name for _, trial in trials for name in trial.columns))
-    rows = (
-        [t.name, probe, *(getattr(t, f) for f in facts), *t.values.values(), *t.cleaning, *map(t.columns.get, theirs)]
-        for probe, t in trials
-    )
-    write_table(path, ours + [f"own_{name}" if name in ours else name for name in theirs], rows)
 
 
 def _result(ranking: Ranking) -> dict[str, Any]:

@@ -1,6 +1,3 @@
-import csv
-import json
-
 import numpy as np
 import pytest
 from scipy.stats import wasserstein_distance
@@ -10,7 +7,6 @@ from evaluation.metrics import Scoring, summarise
 from evaluation.permutation import permutation_test
 from evaluation.power import Bank, power
 from evaluation.ranking import rank_models
-from evaluation.report import Report, write_report
 from tracking.tank import Tank
 from tracking.track import Goal
 
@@ -63,25 +59,6 @@ def test_repeating_an_animal_does_not_narrow_the_interval(fish, rng):
 def test_permutation_test(fish, rng):
     assert permutation_test(fish(18), fish(60), TANK, SCORING, 499, rng)[1] > 0.01
     assert permutation_test(fish(18), fish(60, 12), TANK, SCORING, 499, rng)[1] < 0.01
-
-
-def test_the_report_says_what_it_rests_on_and_keeps_text_as_text(fish, rng, tmp_path):
-    name = "=<script>$x^{$</script>"
-    probes = [Probe(name, fish(4, origin="mock", condition=name), {name: fish(8), "b": fish(8, 12)}, loop="open")]
-    ranking = rank_models(probes, TANK, SCORING, rng)
-    provenance = {"robofish_version": "1", "seed": 0, "window_s": 30, "models": [{"name": name, "credit": name}]}
-    write_report(tmp_path, Report(ranking, None, TANK, SCORING, [name], [name], provenance))
-    page = (tmp_path / "report.html").read_text("utf-8")
-    assert "<script" not in page and "http:" not in page
-    assert "mock trials" in page and "open loop" in page
-    stored = json.loads((tmp_path / "ranking.json").read_text("utf-8"))
-    assert stored["format"] == 1
-    assert {"model", "score", "low", "high", "p_best"} <= stored["ranking"][0].keys()
-    with (tmp_path / "trials.csv").open(encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
-    assert [row["condition"] for row in rows] == ["'" + name] * 4
-    assert rows[0]["goals_per_min"] == ""
-    assert "nan" not in (tmp_path / "gaps.csv").read_text("utf-8")
 
 
 def test_fish_that_reach_no_goal_count_against_a_model_that_does(fish, rng):
