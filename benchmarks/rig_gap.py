@@ -5,23 +5,18 @@ All fish are alike here: differences between individuals would hide a small gap.
 """
 
 import sys
-import tempfile
-import time
 from collections import deque
-from pathlib import Path
 
 import numpy as np
 import yaml
+from rig import mock_session, trial
 
 from evaluation.metrics import summarise
 from evaluation.permutation import permutation_test
-from hardware.journal import Journal, read_journal
 from robofish.jobs import run_jobs
-from robofish.mock_rig import mock_rig
 from robofish.names import find_model
 from robofish.study import Plan, example
 from sim.control.policy import Policy
-from sim.simulator import Starts
 from sim.train import train
 from sim.trials import fresh_conditions, lead
 from tracking.track import TICK_S, Track
@@ -30,37 +25,31 @@ PLAN = Plan.parse(yaml.safe_load(example()), "the example study")
 TRIALS, SECONDS, SIMULATIONS, PERMUTATIONS = 60, 60, 600, 4999
 
 
-def rig_trials(name: str, policy: Policy, delay_s: float, seed: int) -> tuple[list[Track], float]:
-    """The trials, and how many times faster than real time they ran."""
-    setup, rng, tracks = PLAN.setup, np.random.default_rng(seed), []
+def rig_trials(name: str, policy: Policy, delay_s: float) -> list[Track]:
     whole, part = divmod(delay_s / TICK_S, 1)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        mock_rig(setup, find_model(name, individuals=False).model, PLAN.rig.mock, realtime=False) as (rig, controls),
-    ):
-        drive, commands = rig.gantry.drive, deque(maxlen=int(whole) + 2)
+    plan = {"individuals": False, "rig": {"body_cm": 3, "video_px": 0, "mock": {"fish": name}}}
+    with mock_session(policy, SECONDS, **plan) as session:
+        rig, tracks, commands = session.rigging.rig, [], deque(maxlen=int(whole) + 2)
+        drive = rig.robot.drive
 
-        def drive_late(command: np.ndarray) -> None:
+        def drive_late(command: np.ndarray) -> bool:
             commands.append(command.copy())
-            drive(part * commands[0] + (1 - part) * commands[1])
+            return drive(part * commands[0] + (1 - part) * commands[1] if rig.doing.phase == "run" else command)
 
-        rig.gantry.drive = drive_late
-        start = time.perf_counter()
-        for i, (robot, fish) in enumerate(Starts(setup).draw(TRIALS, rng)):
+        def halt(halt=rig.robot.halt) -> None:
             commands.extend([np.zeros(3)] * commands.maxlen)
-            rig.perform(rig.gantry.move_to(robot, 20))
-            with Journal(path := Path(folder, f"{i}.journal")) as journal:
-                journal.begin(setup, policy.to_bytes(), "mock", str(i), name, {})
-                controls.put_fish(fish.tolist(), int(rng.integers(2**63)))
-                rig.run_trial(policy, SECONDS, int(rng.integers(2**63)), journal)
-                controls.put_fish(None)
-            tracks.append(read_journal(path))
-    return tracks, TRIALS * SECONDS / (time.perf_counter() - start)
+            halt()
+
+        rig.robot.drive, rig.robot.halt = drive_late, halt
+        halt()
+        for number in range(TRIALS):
+            tracks.append(trial(session, number))
+    return tracks
 
 
 def row(name: str, policy: Policy, delay_s: float) -> str:
     rng = np.random.default_rng(2)
-    on_rig, pace = rig_trials(name, policy, delay_s, seed=1)
+    on_rig = rig_trials(name, policy, delay_s)
     simulated = lead(
         find_model(name, individuals=False).model, policy, fresh_conditions(PLAN.setup, SIMULATIONS, SECONDS, rng), rng
     )
@@ -68,11 +57,11 @@ def row(name: str, policy: Policy, delay_s: float) -> str:
     score, p = permutation_test(*sides, PLAN.tank, PLAN.scoring, PERMUTATIONS, rng)
     responses = [track.info["conditions"]["response"] for track in on_rig]
     measured_ms = 1000 * np.median([response["delay_s"] + response["lag_s"] for response in responses])
-    return f"| `{name}` | {1000 * delay_s:.0f} ms | {measured_ms:.0f} ms | {score:.3f} | {p:.4f} | {pace:.0f} |"
+    return f"| `{name}` | {1000 * delay_s:.0f} ms | {measured_ms:.0f} ms | {score:.3f} | {p:.4f} |"
 
 
 if __name__ == "__main__":
-    print("| Model | Extra delay | Measured delay and lag | Score | p | Times real time |\n" + "| --- " * 6 + "|")
+    print("| Model | Extra delay | Measured delay and lag | Score | p |\n" + "| --- " * 5 + "|")
     for name in sys.argv[1:] or ["zone"]:
         job = PLAN.setup, find_model(name, individuals=False).model, PLAN.training.steps, 1, {"name": name}
         policy = run_jobs(train, [job], "Training")[0]

@@ -1,5 +1,6 @@
 """Cameras through OpenCV, and the thread that keeps only a camera's newest frame."""
 
+import json
 import math
 import threading
 from typing import Any, NamedTuple, Protocol, Self
@@ -77,12 +78,13 @@ class OpenCVCamera(Camera):
 class Newest:
     """Drivers queue frames, whatever buffer size is asked for. So a thread reads all the time, and keeps the last."""
 
-    def __init__(self, camera: Camera) -> None:
-        self._camera = camera
+    def __init__(self, camera: Camera, settle_s: float = 0.0) -> None:
+        """The frames of the first `settle_s` are dropped: they are often dark."""
+        self._camera, self._settle_s = camera, settle_s
 
     def __enter__(self) -> Self:
         self._camera.__enter__()
-        self._settings = self._camera.settings()
+        self._settings = json.loads(json.dumps(self._camera.settings(), default=str))
         self._changed, self._closing = threading.Condition(), False
         self._frame: Frame | None = None
         self._error: RigError | None = None
@@ -110,6 +112,9 @@ class Newest:
     def _grab(self) -> None:
         clock, sequence, last_s = ForeignClock(), 0, -math.inf
         try:
+            settled_s = now_s() + self._settle_s
+            while now_s() < settled_s and not self._closing:
+                self._camera.read()
             while not self._closing:
                 pixels, stamp_s = self._camera.read()
                 time_s = now_s()

@@ -23,6 +23,7 @@ SILENCE_S = 0.5
 BOOT_S = 4.0  # opening the port resets an Arduino
 HOMING_S = 60.0
 STOP_S = 1.0
+FLUSHED_S = 0.2  # a line with no answer this long after a cancel was thrown away, as grblHAL does
 # A jog never runs faster than its feed, so at the exact feed the time lost in every bend would add up as delay.
 CATCH_UP = 1.15
 MAX_QUEUED = 5  # planner blocks
@@ -36,7 +37,8 @@ class Gantry(Robot):
     def __init__(self, port: Port, limits: setup.Robot) -> None:
         self._link, self._limits = Lines(port), limits
         self._now = self._asked_s = self._heard_s = self._reported_s = -math.inf
-        self._unanswered = self._armed = self._cancel_again = False
+        self._unanswered = self._homing = self._armed = False
+        self._cancel_again_s = math.inf
         self._position_mm, self._middle_mm = np.zeros(3), np.zeros(3)
         self._banner = self._fault = self._state = ""
         self._settings: dict[int, float] = {}
@@ -49,11 +51,14 @@ class Gantry(Robot):
         self._now = now_s
         for line in self._link.read():
             self._hear(line)
+        if now_s > self._cancel_again_s:
+            self._unanswered = False
+            self.halt()
         # Counted from the question, so that a host that was held up does not blame the machine.
         if self._armed and self._asked_s - self._heard_s > SILENCE_S:
             self._fault = f"has not answered for {SILENCE_S:g} s; check its cable"
         if self._fault:
-            fault, self._fault, self._armed = self._fault, "", False
+            fault, self._fault, self._armed, self._homing = self._fault, "", False, False
             raise RigError(f"the gantry {fault}")
         if self._banner and now_s - self._asked_s >= STATUS_S:
             self._asked_s = now_s
@@ -82,25 +87,32 @@ class Gantry(Robot):
         self._send("$$")
         yield from self._until(lambda: not self._unanswered, BOOT_S)
         self._check_settings()
+        self._homing = True
         self._send("$H")
         yield from self._until(lambda: not self._unanswered, HOMING_S)
         if not (yield from self._rest()):
             raise RigError(f"the gantry did not finish homing (state: {self._state or 'unknown'}); check its switches")
-        # GRBL's axes run from minus their travel to 0; the others can be set up to run upwards from 0.
-        travel = np.array([self._settings[130], self._settings[131]])
-        self._middle_mm[:2] = np.where(self._position_mm[:2] > 0, travel, -travel) / 2
+        self._middle_mm[:2] = [self._settings[130 + axis] / 2 * self._direction(axis) for axis in (0, 1)]
         self._armed = True
 
     def halt(self) -> None:
         """A cancel can overtake a jog that GRBL has not parsed yet, which then runs. So that one is cancelled again."""
-        self._cancel_again = self._unanswered
-        self._link.write(_CANCEL if self._armed or not self._unanswered else _RESET)  # only a reset ends homing
+        self._cancel_again_s = self._now + FLUSHED_S if self._unanswered and self._armed else math.inf
+        self._link.write(_RESET if self._homing and not self._armed else _CANCEL)  # only a reset ends homing
 
     def stop(self) -> Iterator[None]:
         self.halt()
         if self._armed and not (yield from self._rest()):
             self._link.write(_RESET)
             raise RigError("the gantry did not stop when told to, and was reset")
+
+    def _direction(self, axis: int) -> int:
+        """GRBL's axes run from 0 downwards. Others can be set up to run upwards, and to home to exactly 0."""
+        if self._position_mm[axis]:
+            return 1 if self._position_mm[axis] > 0 else -1
+        if 23 not in self._settings:
+            raise RigError("the gantry homes to 0 and does not report $23, so the way that its axes run is unknown")
+        return 1 if int(self._settings[23]) >> axis & 1 else -1
 
     def _check_settings(self) -> None:
         found, limits = self._settings, self._limits
@@ -112,6 +124,11 @@ class Gantry(Robot):
             raise RigError(f"the gantry is too slow: {', '.join(low)}. Raise them, or lower the limits under `robot`")
         if found.get(13):
             raise RigError("the gantry reports inches; set $13=0")
+        if found.get(20) == 0:
+            raise RigError("the gantry's soft limits are off; set $20=1")
+        travel_cm = sorted((found[130] / 10, found[131] / 10))
+        if (np.array(travel_cm) < sorted(np.ptp(limits.reach.outline, axis=0))).any():
+            raise RigError("the gantry travels {:g} by {:g} cm ($130, $131), less than robot.reach".format(*travel_cm))
 
     def _until(self, done: Callable[[], object], seconds: float) -> Generator[None, None, bool]:
         return until(done, lambda: self._now, seconds)
@@ -130,13 +147,15 @@ class Gantry(Robot):
         self._heard_s = self._now
         if line == "ok" or line.startswith("error:"):
             self._unanswered = False
-            if self._cancel_again:
+            if self._cancel_again_s < math.inf:
                 self.halt()
             if line == "error:5":
                 self._fault = "has homing switched off; fit limit switches and set $22=1"
-            elif line not in ("ok", "error:15"):  # 15: a jog beyond the soft limits, which GRBL just skips
+            elif line == "error:15":
+                self._fault = "is at the end of its travel; make robot.reach smaller, or calibrate again"
+            elif line != "ok":
                 self._fault = f"refused a command with {line}"
-        elif line.startswith("ALARM"):
+        elif line.startswith("ALARM") and self._homing:  # before that, it only says that homing is needed
             self._fault = f"raised {line}"
         elif line.lower().startswith("grbl"):
             if self._armed:

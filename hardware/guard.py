@@ -55,8 +55,8 @@ class Guard:
             if (fish := frame.poses[1]) and math.dist(fish[:2], self._spot) > FROZEN_CM:
                 self._spot, self._swam_s = fish[:2], rig.now
         if rig.lure and (lure := rig.lure_cm()):
-            robot = rig.where.pose[:2] - rig.where.velocity * (rig.now - rig.frames[-1].time_s)
-            self._apart_cm = math.dist(lure, robot)
+            ages_s = rig.now - rig.frames[-1].time_s + np.array([[0], [0.5], [1]]) * rig.sight_lag_s
+            self._apart_cm = min(math.dist(lure, robot) for robot in rig.where.pose[:2] - rig.where.velocity * ages_s)
         if rig.lure and rig.setup.robot.reach.wall(np.array([rig.where.pose]))[0][0] < -BEYOND_REACH_CM:
             raise Stopped("the robot has left its reach")
 

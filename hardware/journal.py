@@ -40,6 +40,7 @@ class Journal:
 
     def __init__(self, path: Path, setup: Setup, policy: bytes, patient: bool, **header: Any) -> None:
         """`header` holds the track's `origin`, `animal`, `condition` and `info`."""
+        header = json.loads(json.dumps(header, default=str))  # a plug-in's settings must not fail in the thread
         self._file, self._patient = path.open("xb", buffering=0), patient
         self._lines: queue.Queue[Any] = queue.Queue(MAX_BACKLOG)
         self._error: OSError | None = None

@@ -18,11 +18,20 @@ from tracking.errors import RigError
 from tracking.track import TICK_S, Status
 
 ERRAND_CM_S = 10.0  # outside trials
-_GO = np.array([True])
+MAX_SKIPPED = 12  # commands on end
+OWN_DELAY_S = 0.07  # about this much of the response is the robot's, and the rest the camera's and the lure's
 
 
 class Stopped(RigError):
     """The trial is over, but the rig is sound."""
+
+
+class StoppedByHand(Stopped):
+    """The operator has pressed Stop."""
+
+
+class Interrupted(RigError):
+    """The operator wants the program to end."""
 
 
 class Doing(NamedTuple):
@@ -41,6 +50,9 @@ class Rig:
         self.setup, self._clock, self.feed, self.robot, self.where = setup, clock, feed, robot, where
         self.orders: SimpleQueue[RigError | None] = SimpleQueue()
         self.realtime = isinstance(clock, WallClock)
+        # What the camera shows is this much older than its stamp says.
+        self.sight_lag_s = max(setup.robot.response.delay_s + setup.robot.response.lag_s - OWN_DELAY_S, 0.0)
+        self._skipped = 0
         self.now = 0.0
         self.frames: list[Poses] = []  # that came in this tick
         self.go = False  # whether the operator said so in this tick
@@ -59,7 +71,7 @@ class Rig:
         self.where.update(self.robot.poll(self.now), self.now)
         self.frames = self.feed.take(frame)
         if self.lure and (seen := self.lure_cm()) is not None:
-            self.where.correct(seen, self.now - self.frames[-1].time_s)
+            self.where.correct(seen, self.now - self.frames[-1].time_s + self.sight_lag_s)
         if obey and self.feed.fault:
             raise self.feed.fault
         while obey and not self.orders.empty():
@@ -77,7 +89,22 @@ class Rig:
         limits, (x, y, turn) = self.setup.robot, command.tolist()
         if not (math.hypot(x, y) <= 1.001 * limits.max_speed_cm_s and abs(turn) <= 1.001 * limits.max_turn_rad_s):
             raise RigError(f"the controller asked for ({x:g}, {y:g}, {turn:g}): NaN, or beyond the robot's limits")
-        return self.robot.drive(self.where.own(command)) is not False
+        sent = self.robot.drive(self.where.own(command)) is not False
+        self._skipped = 0 if sent else self._skipped + 1
+        if self._skipped > MAX_SKIPPED:
+            raise RigError(f"the robot has taken no command for {MAX_SKIPPED * TICK_S:.1f} s; check its cable")
+        return sent
+
+    def lure_in_place(self, within_cm: float, seconds: float) -> bool:
+        """With the robot at rest: whether the camera sees the lure above it, or that none is wanted, in this time."""
+
+        def seen() -> bool:
+            lure = self.lure_cm()
+            return bool(self.frames and not self.lure) or bool(
+                lure and math.dist(lure, self.where.pose[:2]) < within_cm
+            )
+
+        return self.wait(seconds, seen)
 
     def perform(self, procedure: Iterator[object], obey: bool = True) -> None:
         """Advance a generator once after each tick, to its end."""
@@ -108,8 +135,8 @@ class Rig:
         self.robot.halt()
         self.perform(self.robot.stop())
 
-    def go_to(self, xy_cm: np.ndarray) -> None:
-        """Slowly, and within the robot's reach."""
+    def go_to(self, xy_cm: np.ndarray, held: Callable[[], object] = lambda: False) -> None:
+        """Slowly, and within the robot's reach. It stands while it is `held`."""
         limits = self.setup.robot
         limits = limits.model_copy(update={"max_speed_cm_s": min(limits.max_speed_cm_s, ERRAND_CM_S)})
         target, command = limits.reach.clamp(np.array([xy_cm[:2]])), np.zeros((1, 3))
@@ -122,7 +149,9 @@ class Rig:
                     raise RigError(f"the robot did not get to ({xy_cm[0]:.0f}, {xy_cm[1]:.0f}); check that it is free")
                 if self.where.age_s(self.now) > SILENT_S:
                     raise RigError("the robot no longer says where it is")
-                steer(limits, self.where.pose[None], target, _GO, command)
+                steer(limits, self.where.pose[None], target, np.array([True]), command)
+                if held():
+                    command[:], deadline = 0, deadline + TICK_S
                 self.drive(command[0])
                 self.tick()
 
@@ -130,7 +159,7 @@ class Rig:
         known = self.hinting and math.isfinite(self.where.pose[0])
         state = RobotState(
             sequence=self.frames[-1].sequence,
-            time_s=self.now,
+            time_s=self.now + self.sight_lag_s,
             position_cm=self.where.pose[:2].tolist() if known else None,
             velocity_cm_s=self.where.velocity.tolist() if known else (0, 0),
             lure=self.lure,

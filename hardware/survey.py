@@ -16,7 +16,8 @@ from tracking.track import RATE_HZ, TICK_S, wrap
 
 GRID = 4
 NUDGE_CM = 3.0
-EXERCISE_S = 12
+EXERCISE_S = 10
+MAX_HELD = 0.1
 _FIND_S = 5.0
 
 
@@ -86,26 +87,64 @@ def _visit(rig: Rig, points_cm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.array(own), np.array(seen)
 
 
-def exercise(rig: Rig, safety: Safety) -> tuple[Response | None, float]:
-    """Dart about the middle, and stop at speed. Gives the response, and the way that the stop took, in cm."""
+def exercise(rig: Rig, safety: Safety) -> Response:
+    """Dart about the middle of the tank."""
     limits, rng, command = rig.setup.robot, np.random.default_rng(0), np.zeros((1, 3))
-    sites = limits.reach.interior(0.2 * min(limits.reach.size_cm))
-    sites = sites if len(sites) else limits.reach.interior(0)
-    noise_cm = float(lure_at_rest(rig, 25).std(axis=0).mean())
-    guard, rows = Guard(rig, safety, fish=False), []
+    sites, noise_cm = _open_water(rig), float(lure_at_rest(rig, 25).std(axis=0).mean())
+    # How far the picture lags is what is to be found out, so the lure may seem to trail a long way.
+    lenient = safety.model_copy(update={"magnet_cm": safety.magnet_cm + 0.25 * limits.max_speed_cm_s})
+    guard, rows, holds = Guard(rig, lenient, fish=False), [], []
     with rig.moving():
-        for tick in range(EXERCISE_S * RATE_HZ + 30):
+        for tick in range(EXERCISE_S * RATE_HZ):
             if tick % 40 == 0:  # the furthest of a few, so that it gets up to speed
                 target = max(rng.choice(sites, 3), key=lambda site: math.dist(site, rig.where.pose[:2]))
             rig.tick()
-            held, latest = bool(guard.check()), rig.feed.latest
+            hold, latest = guard.check(), rig.feed.latest
             assert latest is not None
-            steer(limits, rig.where.pose[None], target[None], np.array([not held]), command)
+            steer(limits, rig.where.pose[None], target[None], np.array([not hold]), command)
             rig.drive(command[0])
-            rows.append((rig.now, held, rig.where.pose, command[0].copy(), latest.time_s, latest.poses[0] or (0, 0, 0)))
-        before = rig.where.pose[:2]
-    stop_cm = math.dist(before, lure_at_rest(rig).mean(axis=0))
-    time_s, held_at, robot, commands, frame_s, lure = map(np.array, zip(*rows, strict=True))
-    ticks = {"time_s": time_s, "held": held_at, "robot": robot, "command": commands, "frame": np.arange(len(rows))}
-    response = trial_response(rig.setup, ticks, frame_s, lure[:, None])
-    return response and response.model_copy(update={"noise_cm": noise_cm}), stop_cm
+            holds += [hold] * bool(hold)
+            rows.append(
+                (rig.now, bool(hold), rig.where.pose, command[0].copy(), latest.time_s, latest.poses[0] or (0,) * 3)
+            )
+    if len(holds) > MAX_HELD * len(rows):
+        raise RigError(f"the robot was held for {len(holds) / len(rows):.0%} of the time: {holds[0]}")
+    time_s, held, robot, commands, frame_s, lure = map(np.array, zip(*rows, strict=True))
+    ticks = {"time_s": time_s, "held": held, "robot": robot, "command": commands, "frame": np.arange(len(rows))}
+    if (response := trial_response(rig.setup, ticks, frame_s, lure[:, None])) is None:
+        raise RigError("the lure did not follow the commands; check the magnet, and lower the robot's limits")
+    return response.model_copy(update={"noise_cm": noise_cm})
+
+
+def brake(rig: Rig) -> tuple[float, float]:
+    """Cross the middle, and stop when the speed rises no more. Gives that speed, and the way that the stop took."""
+    command, speed = np.zeros((1, 3)), 0.0
+    target = max(_open_water(rig), key=lambda site: math.dist(site, rig.where.pose[:2]))
+    with rig.moving():
+        for _ in range(round(_FIND_S * RATE_HZ)):
+            steer(rig.setup.robot, rig.where.pose[None], target[None], np.array([True]), command)
+            before, speed = speed, math.hypot(*command[0, :2])
+            rig.drive(command[0])
+            rig.tick()
+            if before >= speed > NUDGE_CM and math.hypot(*rig.where.velocity) > 0.9 * speed:
+                break
+        at = rig.where.pose[:2]
+    return speed, math.dist(at, lure_at_rest(rig).mean(axis=0))
+
+
+def coast(rig: Rig) -> float:
+    """Creep, then send nothing, as if we had died. Gives the seconds for which the robot went on."""
+    with rig.moving():
+        for _ in range(5):
+            rig.drive(np.array([min(rig.setup.robot.max_speed_cm_s, 1.5), 0, 0]))
+            rig.tick()
+        silent_s = rig.now
+        rig.wait(0.2)
+        rig.wait(1.0, lambda: math.hypot(*rig.where.velocity) < 0.1)
+        return rig.now - silent_s
+
+
+def _open_water(rig: Rig) -> np.ndarray:
+    sites = rig.setup.robot.reach.interior(0)
+    clearance = rig.setup.robot.reach.wall(sites)[0]
+    return sites[clearance >= 0.35 * clearance.max()]

@@ -48,6 +48,9 @@ class Trial:
                 if not rig.wait(ACKNOWLEDGE_S, lambda: rig.frames and rig.frames[-1].video == video):
                     raise RigError("the tracker does not answer, or does not start its video")
                 self._acclimate()
+                self._journal.frames(rig.frames)
+                if not rig.lure_in_place(self._safety.magnet_cm, self._safety.lost_s):
+                    raise Stopped("the lure is not seen above the robot, so the fish was not released")
                 release()
                 self._release()
                 self._lead(pilot, seconds)
@@ -55,7 +58,7 @@ class Trial:
                 complete = True
                 self._begin(Doing("park"))
             if self._phases.park_cm and rig.lure:
-                rig.go_to(np.array(self._phases.park_cm))
+                rig.go_to(np.array(self._phases.park_cm), Guard(rig, self._safety, fish=False).check)
         except BaseException as error:
             if not complete:
                 self.reason = str(error) if isinstance(error, RigError | OSError) else describe(error)

@@ -2,15 +2,14 @@
 
 import hashlib
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from sim.control.setup import Response
 from tracking.settings import Settings
 from tracking.storage import provenance, read_json, write_json
 
 if TYPE_CHECKING:
-    from robofish.study import Plan
+    from robofish.study import Study
 
 FORMAT = 1
 FOLDER = "checks"
@@ -32,20 +31,20 @@ class Check(Settings):
     provenance: dict[str, Any] = {}
 
     @classmethod
-    def now(cls, plan: "Plan", findings: list[Finding], response: Response | None, adopted: bool) -> Self:
-        facts = {"origin": plan.rig.origin, "rig_sha256": rig_digest(plan), "provenance": provenance()}
-        return cls(findings=tuple(findings), response=response, adopted=adopted, **facts)
-
-    def save(self, study: Path) -> None:
-        write_json(study / FOLDER / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.json", self.model_dump(mode="json"))
+    def save(cls, study: "Study", findings: list[Finding], response: Response | None, adopted: bool) -> None:
+        facts = {"origin": study.plan.rig.origin, "rig_sha256": rig_digest(study), "provenance": provenance()}
+        check = cls(findings=tuple(findings), response=response, adopted=adopted, **facts)
+        write_json(study.folder / FOLDER / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.json", check.model_dump(mode="json"))
 
 
-def read_checks(study: Path, plan: "Plan") -> list[Check]:
+def read_checks(study: "Study") -> list[Check]:
     """Those of this kind of rig, mock or real; the newest first."""
-    paths = sorted((study / FOLDER).glob("*.json"), reverse=True)
+    paths = sorted((study.folder / FOLDER).glob("*.json"), reverse=True)
     checks = (Check.parse(read_json(path, FORMAT), str(path)) for path in paths)
-    return [check for check in checks if check.origin == plan.rig.origin]
+    return [check for check in checks if check.origin == study.plan.rig.origin]
 
 
-def rig_digest(plan: "Plan") -> str:
-    return hashlib.sha256(plan.model_dump_json(include={"tank", "robot", "rig"}).encode()).hexdigest()
+def rig_digest(study: "Study") -> str:
+    settings = study.plan.model_dump_json(include={"tank", "robot", "rig"}).encode()
+    stored = (path.read_bytes() for path in sorted(study.calibrations.glob("*.json")))
+    return hashlib.sha256(b"".join([settings, *stored])).hexdigest()

@@ -87,6 +87,11 @@ class Study:
         return self.folder / "trials"
 
     @property
+    def calibrations(self) -> Path:
+        """The mock rig's are kept apart, so that they can never serve a real one."""
+        return self.folder / ("calibration-mock" if self.plan.rig.mock else "calibration")
+
+    @property
     def has_trials(self) -> bool:
         return any(self.trials.glob("trial-*"))
 
@@ -96,7 +101,7 @@ class Study:
 
     @cached_property
     def _checks(self) -> list[Check]:
-        return read_checks(self.folder, self.plan)
+        return read_checks(self)
 
     @cached_property
     def setup(self) -> Setup:
@@ -108,7 +113,7 @@ class Study:
     def require_check(self) -> None:
         """No fish meets a real rig that has not passed the doctor as it is now set up."""
         latest = next(iter(self._checks), None)
-        passed = latest and latest.rig_sha256 == rig_digest(self.plan) and all(f.passed for f in latest.findings)
+        passed = latest and latest.rig_sha256 == rig_digest(self) and all(f.passed for f in latest.findings)
         if not (passed or self.plan.rig.mock):
             raise InputError(f"this rig has not passed its check; run `robofish doctor {self.folder}`")
 

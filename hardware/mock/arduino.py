@@ -1,7 +1,7 @@
 """ros_arduino_bridge, emulated at the level of bytes, with its bad habits.
 
 It is deaf while it boots, loses what overflows its buffer, takes speeds in whole ticks per frame, reads anything that
-is not a number as 0, and drives on for 2 s after the last command.
+is not a number as 0, and drives on after the last command: for 2 s, unless the sketch is changed.
 """
 
 import re
@@ -9,13 +9,13 @@ import re
 RX_BYTES = 64
 BOOT_S = 1.5
 FRAME_S = 1 / 30
-AUTO_STOP_S = 2.0
 LAG_S = 0.04  # of the wheels' speed control
 STEP_S = 0.005
 
 
 class ArduinoBridge:
-    def __init__(self) -> None:
+    def __init__(self, auto_stop_s: float = 2.0) -> None:
+        self._auto_stop_s = auto_stop_s
         self.turned = [0.0, 0.0]  # by each wheel, in ticks
         self.restart()
 
@@ -39,7 +39,7 @@ class ArduinoBridge:
             while b"\r" in self._received:
                 line, _, self._received = self._received.partition(b"\r")
                 self._replies.append(self._execute(line.decode("latin-1")) + "\r\n")
-            if self._up_s > self._ordered_s + AUTO_STOP_S:
+            if self._up_s > self._ordered_s + self._auto_stop_s:
                 self._wanted = [0, 0]
             if self._up_s >= self._frame_s:
                 self._target, self._frame_s = self._wanted, self._frame_s + FRAME_S

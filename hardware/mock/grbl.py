@@ -19,7 +19,7 @@ JUNCTION_MM = 0.2  # $11; at the stock 0.01 the machine brakes between any two j
 FIRMWARES = {  # the banner, and the planner's blocks
     "grbl": ("Grbl 1.1h ['$' for help]", 15),
     "grblhal": ("GrblHAL 1.1f ['$' or '$HELP' for help]", 100),
-    "fluidnc": ("[MSG:INFO: Axis count 3]\r\nGrbl 3.7 [FluidNC v3.7.8 (noradio) '$' for help]", 16),
+    "fluidnc": ("[MSG:INFO: Axis count 3]\r\nGrbl 3.9 [FluidNC v3.9.1 (noradio) '$' for help]\r\nALARM:14", 16),
 }
 _Vector = tuple[float, ...]
 
@@ -49,6 +49,7 @@ class Grbl:
         kind: str = "grbl",
     ) -> None:
         self._banner, self._capacity = FIRMWARES[kind]
+        self._flushes = kind == "grblhal"  # its cancel also throws away the lines that it has not parsed
         self._travel, self._rate, self._acceleration = travel_mm, rate_mm_s, acceleration_mm_s2
         self._state, self._wait_s = "Boot", BOOT_S
         self._received, self._replies = bytearray(), list[str]()
@@ -72,6 +73,8 @@ class Grbl:
                 self._report()
             elif byte == 0x85 or byte == ord("!"):
                 self._braking = self._state == "Jog"
+                if self._flushes:
+                    self._received.clear()
             elif byte == 0x18:
                 self._reset()
             elif byte < 0x80 and byte != ord("~") and len(self._received) < RX_BYTES:
@@ -138,7 +141,7 @@ class Grbl:
             self._state, self._wait_s = "Home", HOMING_S
             return ""
         elif line == "$$":
-            values = {10: 3, 11: JUNCTION_MM, 13: 0, 22: 1, 130: self._travel[0], 131: self._travel[1]}
+            values = {10: 3, 11: JUNCTION_MM, 13: 0, 20: 1, 22: 1, 23: 0, 130: self._travel[0], 131: self._travel[1]}
             values |= dict.fromkeys((110, 111), 60 * self._rate) | dict.fromkeys((120, 121), self._acceleration)
             self._replies += [f"${key}={value:g}\r\n" for key, value in sorted(values.items())]
         elif line == "$X":

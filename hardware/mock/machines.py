@@ -45,8 +45,8 @@ class Carriage:
 class Cart:
     """A differential drive whose wheels slip."""
 
-    def __init__(self, rng: np.random.Generator, swapped: bool = False) -> None:
-        self.firmware, self._rng = ArduinoBridge(), rng
+    def __init__(self, rng: np.random.Generator, swapped: bool = False, auto_stop_s: float = 0.2) -> None:
+        self.firmware, self._rng = ArduinoBridge(auto_stop_s), rng
         self._sides = slice(None, None, -1 if swapped else 1)
         self._position, self._heading, self._slip = 3 - 2j, 2.0, np.full(2, _SLIP)
 

@@ -8,6 +8,7 @@ import numpy as np
 from hardware.mock.optics import true_calibration
 from hardware.replay import Script
 from sim.control.setup import Setup
+from tracking.overlay import video_writer
 from tracking.track import RATE_HZ
 
 PIXELS = 640
@@ -27,20 +28,17 @@ def write_movie(path: Path, setup: Setup, script: Script, robot: np.ndarray, goa
     for i, (name, colour) in enumerate(_COLOURS.items()):
         cv2.putText(empty, name, (30 + 150 * i, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.55, colour, 1, cv2.LINE_AA)
     paths = [(place(poses), np.isfinite(poses[:, 0])) for poses in (script.seen[:, 0], script.seen[:, 1], robot)]
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), RATE_HZ, (PIXELS, PIXELS))
-    if not writer.isOpened():
-        raise OSError(f"OpenCV cannot write {path.name}; give --no-video")
-    for tick, time_s in enumerate(script.time_s):
-        frame, trail = empty.copy(), slice(max(tick - TRAIL_TICKS, 0), tick + 1)
-        if goals is not None:
-            radius = round(setup.task.goal_radius_cm * view.px_per_cm * 2**_FINE)
-            cv2.circle(frame, place(goals[tick : tick + 1])[0].tolist(), radius, _GOAL, 1, cv2.LINE_AA, _FINE)
-        for (points, seen), (name, colour) in zip(paths, _COLOURS.items(), strict=True):
-            if seen[tick]:
-                radius, width = (9, 1) if name == "mock robot" else (5, cv2.FILLED)
-                cv2.polylines(frame, [points[trail][seen[trail]]], False, colour, 1, cv2.LINE_AA, _FINE)
-                cv2.circle(frame, points[tick].tolist(), radius << _FINE, colour, width, cv2.LINE_AA, _FINE)
-        label = f"{time_s:.1f} s" + " held" * bool(script.held[tick])
-        cv2.putText(frame, label, (PIXELS - 130, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (40, 40, 40), 1, cv2.LINE_AA)
-        writer.write(frame)
-    writer.release()
+    with video_writer(path, RATE_HZ, (PIXELS, PIXELS)) as add:
+        for tick, time_s in enumerate(script.time_s):
+            frame, trail = empty.copy(), slice(max(tick - TRAIL_TICKS, 0), tick + 1)
+            if goals is not None:
+                radius = round(setup.task.goal_radius_cm * view.px_per_cm * 2**_FINE)
+                cv2.circle(frame, place(goals[tick : tick + 1])[0].tolist(), radius, _GOAL, 1, cv2.LINE_AA, _FINE)
+            for (points, seen), (name, colour) in zip(paths, _COLOURS.items(), strict=True):
+                if seen[tick]:
+                    radius, width = (9, 1) if name == "mock robot" else (5, cv2.FILLED)
+                    cv2.polylines(frame, [points[trail][seen[trail]]], False, colour, 1, cv2.LINE_AA, _FINE)
+                    cv2.circle(frame, points[tick].tolist(), radius << _FINE, colour, width, cv2.LINE_AA, _FINE)
+            label = f"{time_s:.1f} s" + " held" * bool(script.held[tick])
+            cv2.putText(frame, label, (PIXELS - 130, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (40, 40, 40), 1, cv2.LINE_AA)
+            add(frame)

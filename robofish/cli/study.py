@@ -61,6 +61,8 @@ def run(
     if not all(name and value for name, value in columns.items()):
         raise InputError("expected --note NAME=VALUE, such as --note temperature=25")
     with locked(study := Study.open(folder)):
+        if unattended and trials != 1 and not study.plan.rig.mock:
+            raise InputError("on a real rig someone must change the fish; --unattended needs --trials 1")
         logbook, desk = Logbook(study), desk_for(study, unattended, realtime)
         if slots := logbook.pending()[:trials]:
             logbook.check_fish(slots[0])

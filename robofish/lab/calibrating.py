@@ -69,7 +69,7 @@ class Calibrator:
             homography=homography.tolist(),
             lens=lens.lens,
             error_mm=error_mm,
-            provenance=_now(points_cm=tank_cm.tolist(), points_px=seen.tolist(), fish_above_cm=raise_cm),
+            provenance=_now(points_cm=tank_cm.tolist(), points_px=seen.tolist(), made_for=stored.placing()),
         )
         error = "four corners leave none to check on" if error_mm is None else f"held-out error {error_mm:.2f} mm"
         self.desk.say(f"Camera to tank: {error}. {stored.save('camera', fit)}")
@@ -114,13 +114,13 @@ class Calibrator:
     def _marker_view(self) -> np.ndarray:
         if props := self._props():
             return props.markers(self._markers())
-        return [*self._pictures(2.0)][-1]  # by when the exposure has settled
+        return [*self._pictures(0.0)][-1]
 
     def _pictures(self, seconds: float) -> Iterator[np.ndarray]:
         with real_camera(self.study) as camera:
             end_s = now_s() + seconds
             while True:
-                if (frame := camera.read(5.0)) is None:
+                if (frame := camera.read(10.0)) is None:
                     raise RigError("the camera gives no frames; check its cable")
                 yield frame.pixels
                 if now_s() > end_s:

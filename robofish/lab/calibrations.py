@@ -31,14 +31,13 @@ class RobotFit(Settings):
 
 
 class Calibrations:
-    """The mock rig's are kept apart, so that they can never serve a real one. Until it has any, it uses exact ones."""
+    """Until the mock rig has been calibrated, it uses the exact ones."""
 
     def __init__(self, study: Study) -> None:
         self._study, self._mock = study, study.plan.rig.mock
-        self._folder = study.folder / ("calibration-mock" if self._mock else "calibration")
 
     def path(self, step: str) -> Path:
-        return self._folder / f"{step}.json"
+        return self._study.calibrations / f"{step}.json"
 
     def lens(self) -> LensFit:
         return LensFit.parse(self._read("lens"), str(self.path("lens")))
@@ -46,7 +45,19 @@ class Calibrations:
     def camera(self) -> Calibration:
         if self._mock and not self.path("camera").exists():
             return self._mock.calibration(self._study.plan.tank)
-        return Calibration.parse(self._read("camera"), str(self.path("camera")))
+        calibration = Calibration.parse(self._read("camera"), str(self.path("camera")))
+        then, now = calibration.provenance.get("made_for"), self.placing()
+        if then and (changed := [name for name in now if then.get(name) != now[name]]):
+            raise InputError(f"{changed[0]} has changed since the camera was calibrated; calibrate it again")
+        return calibration
+
+    def placing(self) -> dict[str, Any]:
+        """The settings that a camera's calibration depends on."""
+        plan = self._study.plan
+        return {
+            "tank": str(plan.tank),
+            **plan.rig.model_dump(mode="json", include={"markers_cm", "fish_above_markers_cm"}),
+        }
 
     def axes(self) -> Axes:
         if self._mock and not self.path("robot").exists():

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hardware.rig import Stopped
+from hardware.rig import StoppedByHand
 from robofish.lab.processes import Child
 from robofish.lab.running import Session, verdict
 from tracking.track import Status, Track
@@ -60,7 +60,7 @@ class _View:
             while True:
                 request, ended = lifeline.recv(), self.ended
                 if request == "stop":
-                    self._rig.orders.put(Stopped("Stop was pressed on the console"))
+                    self._rig.orders.put(StoppedByHand("Stop was pressed on the console"))
                 elif request == "go" and self._rig.doing.waiting:
                     self._rig.orders.put(None)
                 lifeline.send(self._state(ended))

@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from hardware.rig import Doing, Rig, Stopped
+from hardware.rig import Doing, Interrupted, Rig, StoppedByHand
 from hardware.survey import find_bearings
 from robofish.lab.keys import listening
 from robofish.lab.rigging import Rigging
-from tracking.errors import RigError
 from tracking.track import TICK_S
 
 KEYS = "Enter: go.  Space or Esc: stop.  Ctrl-C: stop and quit."
@@ -32,11 +31,11 @@ class Desk:
 
         def interrupt(number: int, frame: Any) -> None:
             signal.signal(signal.SIGINT, signal.default_int_handler)  # a second Ctrl-C does not wait
-            rig.orders.put(RigError(f"interrupted ({signal.Signals(number).name})"))
+            rig.orders.put(Interrupted(f"interrupted ({signal.Signals(number).name})"))
 
         def press(key: str) -> None:
             if key in " \x1b":
-                rig.orders.put(Stopped("the stop key was pressed"))
+                rig.orders.put(StoppedByHand("the stop key was pressed"))
             elif key in "\r\n":
                 rig.orders.put(None)
             else:
@@ -62,7 +61,7 @@ class Desk:
         """Wait for a go. The robot is at rest, so a stop has nothing to do."""
         rig.doing = Doing(phase, text, waiting=self.attended)
         while self.attended:
-            with suppress(Stopped):
+            with suppress(StoppedByHand):
                 rig.tick()
             if rig.go:
                 break
@@ -73,6 +72,8 @@ class Desk:
     def start_up(self, rigging: Rigging) -> None:
         """Home the robot, and have it find its bearings."""
         rig = rigging.rig
+        if rig.setup.robot.drive == "gantry" and not rigging.net:
+            self.ask(rig, "set up", "Take the fish and the lure out of the tank. The gantry will home.")
         rig.doing = Doing("homing")
         with rig.moving():
             rig.perform(rig.robot.connect())

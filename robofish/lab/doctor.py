@@ -10,7 +10,8 @@ from importlib.metadata import distributions
 import numpy as np
 
 from hardware.clock import now_s
-from hardware.survey import exercise, lure_at_rest
+from hardware.rig import Interrupted, StoppedByHand
+from hardware.survey import brake, coast, exercise, lure_at_rest
 from robofish.checks import Check, Finding
 from robofish.lab.desk import Desk
 from robofish.lab.rigging import Rigging, open_rig
@@ -21,7 +22,7 @@ from tracking.errors import InputError, RigError
 from tracking.track import RATE_HZ, Status
 
 RATE_TOLERANCE = 0.05
-MAX_DELAY_S, MAX_ROUND_TRIP_S, MAX_DRIFT_CM = 0.3, 0.1, 0.7
+MAX_DELAY_S, MAX_ROUND_TRIP_S, MAX_DRIFT_CM, MAX_COAST_S = 0.3, 0.1, 0.7, 0.8
 BRIGHTNESS, MAX_CLIPPED = (30, 245), 0.05
 
 
@@ -46,16 +47,17 @@ class Doctor:
                 self._try("frame rate", self._frame_rate)
                 self._try("exposure", self._exposure)
                 if self._try("empty tank", self._empty) and self._try("calibration", self._drift):
-                    self._try("response and stop", self._exercise)
+                    self._try("response", self._exercise)
+                    self._try("stop", self._stop)
         passed = all(finding.passed for finding in self._findings)
-        Check.now(study.plan, self._findings, self._response, adopted=passed and not study.has_trials).save(
-            study.folder
-        )
+        Check.save(study, self._findings, self._response, adopted=passed and not study.has_trials)
         return self._try("policies", self._policies) and passed
 
     def _try(self, name: str, check: Callable[[], str]) -> bool:
         try:
             finding = Finding(name=name, passed=True, text=check())
+        except (Interrupted, StoppedByHand):
+            raise
         except (InputError, RigError) as error:
             finding = Finding(name=name, passed=False, text=str(error))
         self._findings.append(finding)
@@ -141,19 +143,23 @@ class Doctor:
         return found
 
     def _exercise(self) -> str:
-        limits = self._study.plan.robot
-        response, stop_cm = exercise(self._rigging.rig, self._study.plan.safety)
-        if response is None:
-            raise RigError("the lure did not follow the commands; check the magnet, and lower the robot's limits")
-        self._response, delay_s = response, response.delay_s + response.lag_s
+        self._response = response = exercise(self._rigging.rig, self._study.plan.safety)
         found = (
             f"delay {1000 * response.delay_s:.0f} ms, lag {1000 * response.lag_s:.0f} ms, gain {response.gain:.2f}, "
-            f"noise {10 * response.noise_cm:.2f} mm; stopped in {stop_cm:.1f} cm"
+            f"noise {10 * response.noise_cm:.2f} mm"
         )
-        if delay_s > MAX_DELAY_S:
+        if response.delay_s + response.lag_s > MAX_DELAY_S:
             raise RigError(f"{found}. That is too slow; raise the firmware's acceleration, or shorten the exposure")
-        if stop_cm > limits.max_speed_cm_s * (delay_s + limits.max_speed_cm_s / limits.max_acceleration_cm_s2 / 2) + 1:
+        return found
+
+    def _stop(self) -> str:
+        rig = self._rigging.rig
+        (speed, way_cm), coast_s = brake(rig), coast(rig)
+        found = f"{way_cm:.1f} cm from {speed:.0f} cm/s; by itself within {coast_s:.1f} s"
+        if way_cm > speed * (MAX_DELAY_S / 2 + speed / rig.setup.robot.max_acceleration_cm_s2 / 2):
             raise RigError(f"{found}. That is too far; raise the firmware's acceleration")
+        if coast_s > MAX_COAST_S:
+            raise RigError(f"with no commands it still moved after {coast_s:.1f} s; set AUTO_STOP_INTERVAL to 200 ms")
         return found
 
     def _policies(self) -> str:

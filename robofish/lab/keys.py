@@ -1,6 +1,7 @@
 """Single keys from the terminal, without Enter."""
 
 import os
+import re
 import sys
 import threading
 import time
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _PATIENCE_S = 0.02
+_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|O.)")  # arrows and function keys begin with Esc
 
 
 @contextmanager
@@ -17,7 +19,7 @@ def listening(on_key: Callable[[str], None]) -> Iterator[None]:
 
     def listen() -> None:
         while not done.is_set() and (typed := _typed()) is not None:
-            for key in typed:
+            for key in _SEQUENCE.sub("", typed):
                 on_key(key)
 
     with _unbuffered():

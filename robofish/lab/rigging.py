@@ -29,7 +29,7 @@ from sim.fish.model import FishModel
 from tracking.errors import InputError, RigError, describe
 
 MIN_BODY_PX = 10
-FIRST_FRAME_S = 30.0
+FIRST_FRAME_S, SETTLE_S = 30.0, 2.0
 _Device = TypeVar("_Device", Camera, Robot)
 
 
@@ -116,8 +116,8 @@ def real_camera(study: Study) -> Frames:
     if (plan := study.plan.rig.camera) is None:
         raise InputError(f"{study.folder} has no camera; set rig.camera")
     if plan.source is None:
-        return Newest(_plugged_in(str(plan.plugin), Camera, "cameras", study, plan.options))  # type: ignore[type-abstract]
-    return Newest(OpenCVCamera(plan.source, **plan.model_dump(include=set(PROPERTIES))))
+        return Newest(_plugged_in(str(plan.plugin), Camera, "cameras", study, plan.options), SETTLE_S)  # type: ignore[type-abstract]
+    return Newest(OpenCVCamera(plan.source, **plan.model_dump(include=set(PROPERTIES))), SETTLE_S)
 
 
 def _plugged_in(name: str, base: type[_Device], group: str, study: Study, options: dict[str, object]) -> _Device:

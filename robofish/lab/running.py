@@ -25,7 +25,7 @@ from robofish.study import FILE, Study
 from sim.control.controls import NoLure
 from sim.control.policy import Policy
 from sim.simulator import Starts
-from tracking.errors import InputError
+from tracking.errors import InputError, RigError
 from tracking.storage import provenance, sha256
 from tracking.track import Track
 
@@ -123,6 +123,10 @@ class Session:
         if net:
             net.put_lure(wanted)
         rig.lure = wanted
+        while not rig.lure_in_place(self.study.plan.safety.magnet_cm, 3.0):
+            if not self.desk.attended:
+                raise RigError("the camera does not see the lure above the robot; put it on its magnet")
+            self.desk.ask(rig, "empty", "The camera does not see the lure above the robot. Put it on its magnet.")
         if move:
             rig.doing = Doing("moving to the start")
             rig.go_to(start)
@@ -166,7 +170,8 @@ def verdict(track: Track) -> str:
     if health := track.info.get("health"):
         text += (
             f". Fish tracked {health['tracked_share']:.0%}, held {health['held_share']:.0%} ({health['holds']}x), "
-            f"{health['jumps']} jumps, {health['frames_dropped']} frames dropped"
+            f"{health['jumps']} jumps, {health['frames_dropped']} frames dropped, "
+            f"{health['commands_skipped']} commands skipped"
         )
         if health["latency_ms"]:
             text += ", frame to command {:.1f} ms (99 %: {:.1f})".format(*health["latency_ms"])

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from hardware.mock.arduino import ArduinoBridge
 from hardware.mock.bench import Bench
 from hardware.mock.machines import Carriage
 from sim.control.setup import Setup
@@ -55,13 +56,14 @@ def test_late_and_split_replies_cost_little(setup):
     assert bench.reading[1] == pytest.approx([0.2 * sum(sent), 0, 0], abs=0.3)
 
 
-def test_a_stop_beats_the_cancel_race():
-    bench = Bench(GANTRY)
+@pytest.mark.parametrize("firmware", ["grbl", "grblhal"])
+def test_a_stop_beats_the_cancel_race(firmware):
+    bench = Bench(GANTRY, Carriage(GANTRY, firmware=firmware))
     bench.start_at(np.zeros(3))
     bench.robot._send("$J=G91 G21 X400 F12000")
     for _ in bench.robot.stop():
         bench.tick()
-    assert 0 < bench.machine.pose[0] < 2
+    assert 0 <= bench.machine.pose[0] < 2 and bench.robot.drive(np.ones(3))
 
 
 @pytest.mark.parametrize(("setup", "message"), [(GANTRY, "ALARM:3|restarted"), (WHEELED, "counts jumped")])
@@ -100,9 +102,21 @@ def test_wheels_creep_at_less_than_a_tick_a_frame_and_turn_as_on_paper():
 
 
 def test_the_arduino_drives_on_for_two_seconds_and_takes_garbage_for_zero():
-    board = started(WHEELED).machine.firmware
-    board.transmit()
+    board = ArduinoBridge()
+    board.advance(2)
     board.receive(b"m 10 x\rq\r")
     board.advance(4)
     assert board.transmit().endswith(b"OK\r\nInvalid Command\r\n")
     assert board.turned == pytest.approx([10 * 30 * 2, 0], abs=12)
+
+
+@pytest.mark.parametrize(("homed_mm", "mask", "middle_mm"), [(-1, 0, -500), (1, 3, 500), (0, 3, 500), (0, 0, -500)])
+def test_the_middle_of_the_travel_is_found_whichever_way_the_axes_run(homed_mm, mask, middle_mm):
+    bench = Bench(GANTRY)
+    report = f"<Idle|MPos:{homed_mm},{homed_mm},0>\n"
+    settings = f"$23={mask}\n$130=1000\n$131=1000\n" + "".join(f"${n}=20000\n" for n in (110, 111, 120, 121))
+    replies = [b"Grbl 1.1h\n"]
+    bench.write = lambda data: replies.append({b"$$\n": settings + "ok\n", b"?": report}.get(data, "ok\n").encode())
+    bench.read = lambda size: b"".join(replies.pop(0) for _ in replies[:])
+    bench.perform(bench.robot.connect())
+    assert bench.robot.poll(bench.now)[1][0] == pytest.approx((homed_mm - middle_mm) / 10)

@@ -56,7 +56,7 @@ def test_without_its_link_the_robot_halts_by_itself(lab, drive, what):
     for _ in range(60):
         lab.wait()
     times, speeds = lab.speeds()
-    assert speeds[times > lab.released_s + AT_S + (0.3 if drive == "gantry" else 2.3)].max() < 0.5
+    assert speeds[times > lab.released_s + AT_S + (0.3 if drive == "gantry" else 0.5)].max() < 0.5
 
 
 class GoesMad(Leader):

@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
 
+from hardware.guard import Safety
 from hardware.mock.machines import Cart
 from hardware.record import read_journal
 from hardware.replay import Script, commands, shadow
-from hardware.survey import drive_grid
+from hardware.survey import brake, coast, drive_grid, exercise
 from sim.control.controls import NoLure, Playback, Still
 from sim.control.leader import Leader
 from sim.fish.follow import Follow
+from sim.fish.zone import Zone
 from sim.simulator import Simulator
 from sim.trials import Archive
 from tracking.errors import InputError, RigError
@@ -115,3 +117,51 @@ def test_swapped_motors_are_caught(lab, rng):
     lab.machine = lab.world.machine = Cart(rng, swapped=True)
     with pytest.raises(RigError, match="swap the left and right"):
         lab.start()
+
+
+def test_a_fish_is_not_released_to_a_lure_that_is_off_its_magnet(lab):
+    lab = lab().start()
+    lab.world.advance = lambda: None
+    lab.machine.place(np.array([-12.0, -18, 0]))
+    lab.rig.wait(0.5)
+    track = lab.trial(5, safety={"lost_s": 1})
+    assert "not released" in track.events[-1].text and [phase.name for phase in track.phases] == ["acclimate"]
+
+
+def test_a_lost_reply_ends_the_trial(lab):
+    lab = lab().start()
+    read, lost = lab.read, lab.now + 2
+    lab.read = lambda size: read().replace(b"ok", b"o#" if abs(lab.now - lost) < 0.1 else b"ok")
+    assert "taken no command" in lab.trial(10).events[-1].text
+
+
+def test_parking_waits_for_a_hand(lab):
+    lab = lab(faults=[{"what": "hand", "at_s": 1.8, "seconds": 3}]).start()
+    assert lab.trial(1, park_cm=(25, -25)).complete
+    times, speeds = lab.speeds()
+    assert speeds[abs(times - lab.released_s - 3.5) < 1].max() == 0
+    assert lab.machine.pose[:2] == pytest.approx([25, -25], abs=0.3)
+
+
+@pytest.mark.parametrize("drive", ["gantry", "differential"])
+def test_a_slow_camera_is_measured_and_then_causes_no_holds(lab, drive):
+    def late(lab):
+        film, queue = lab.world.film, []
+        lab.world.film = lambda *args: (
+            queue.append(film(*args)) or (queue.pop(0) if len(queue) > 3 else queue[0].copy())
+        )
+        return lab.start()
+
+    response = exercise(late(lab(drive, flaws=True)).rig, Safety())
+    assert response.delay_s + response.lag_s == pytest.approx(0.23, abs=0.04)
+    track = late(lab(drive, Zone(), {"response": response}, flaws=True)).trial(20)
+    assert track.complete and not track.events
+
+
+@pytest.mark.parametrize(("auto_stop_s", "quick"), [(0.2, True), (2, False)])
+def test_a_stop_is_tried_at_speed_and_without_commands(lab, rng, auto_stop_s, quick):
+    lab = lab("differential")
+    lab.machine = lab.world.machine = Cart(rng, auto_stop_s=auto_stop_s)
+    speed, way_cm = brake(lab.start().rig)
+    assert speed > 18 and 0.5 < way_cm < 3
+    assert (coast(lab.rig) < 0.8) == quick

@@ -27,6 +27,7 @@ from robofish.lab.processes import Child
 from robofish.lab.rigging import _stage
 from robofish.study import Study, example
 from sim.fish.follow import Follow
+from tracking.errors import InputError
 from tracking.video import Video
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -90,7 +91,7 @@ def test_calibrate_doctor_and_drive_on_a_flawed_rig(robofish, study):
     write_plan(study, rig={"body_cm": 3, "mock": {"fish": "zone", "pixels": 400, "flaws": True}})
     errors_mm = re.findall(r"held-out error ([\d.]+) mm", robofish(study, "calibrate", "."))
     assert len(errors_mm) == 2 and max(map(float, errors_mm)) < 1
-    assert robofish(study, "doctor", ".").count("ok  ") == 11
+    assert robofish(study, "doctor", ".").count("ok  ") == 12
     response = Study.open(study).setup.robot.response
     assert response.delay_s + response.lag_s == pytest.approx(0.065 + 0.04, abs=0.025)
     seen = re.search(r"lure at \((.*), (.*)\)", robofish(study, "drive", ".", "--to", "8,-5"))
@@ -192,6 +193,8 @@ def test_the_terminal_alone_runs_and_stops_a_trial(robofish, study):
         robofish(study, "run", ".", fails="being run already")
         print(file=run.stdin, flush=True)
         wait_for(run, lambda: ticks(study / "trials/trial-001.journal") > 5)
+        print("\x1b[A", end="", file=run.stdin, flush=True)  # an arrow key is no stop
+        wait_for(run, lambda: ticks(study / "trials/trial-001.journal") > 30)
         output, errors = run.communicate(" ", timeout=60)
     assert "INCOMPLETE, the stop key" in output and "stop key" in errors
 
@@ -256,14 +259,17 @@ def test_a_real_rig_is_only_a_change_of_study_yaml(robofish, study):
     with Child("mock world", _stage, mock, Follow(), True) as world, Net((at := world.greeting()).orders, False) as net:
         camera = {"plugin": "cameras:AcmeCamera", "options": {"serial": at.camera}, "fps": 25}
         write_plan(study, rig={"body_cm": 3, "camera": camera, "robot": {"port": at.serial}})
-        robofish(study, "run", ".", fails="robofish doctor")
         real = Study.open(study)
-        Check.now(real.plan, [], None, adopted=False).save(study)
+        Check.save(real, [], None, adopted=False)
         robofish(study, "run", ".", fails="camera is not calibrated")
         Calibrations(real).save("camera", Calibrations(mock).camera())
         Calibrations(real).save("robot", RobotFit(axes=Calibrations(mock).axes(), error_mm=0))
+        with pytest.raises(InputError, match="robofish doctor"):
+            Study.open(study).require_check()
+        Check.save(real, [], None, adopted=False)
+        robofish(study, "run", ".", "--unattended", fails="must change the fish")
         with running(study, "--unattended", "--trials", 1) as (run, _):
-            wait_for(run, (study / "trials/trial-001.journal").exists)
+            wait_for(run, lambda: any(b"release" in path.read_bytes() for path in study.glob("trials/*.journal")))
             net.put_fish([12, 12, 0], 1)
             assert run.wait(60) == 0, run.stderr.read()
     track = read_track(study / "trials/trial-001.hdf5")

@@ -113,7 +113,7 @@ def test_a_policy_is_refused_for_a_response_that_it_has_not_met(study, response,
     first.policy_path("cnn").parent.mkdir()
     first.policy_path("cnn").write_bytes((shipped("cnn") / "policy.safetensors").read_bytes())
     assert first.policy("cnn")
-    Check.now(first.plan, [], Response(**response), adopted=False).save(first.folder)
+    Check.save(first, [], Response(**response), adopted=False)
     with pytest.raises(InputError, match=message):
         study().policy("cnn")
     assert study().setup == first.setup

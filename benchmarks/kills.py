@@ -1,0 +1,52 @@
+"""SIGKILL a real-time trial at a random moment, 50 times: the controller alone, or all of its processes."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from hardware.clock import now_s
+from hardware.journal import read_entries
+from robofish import read_track
+from robofish.lab.logbook import Logbook
+from robofish.study import FILE, Study, example
+
+KILLS = 50
+PLAN = {
+    "tank": "36x36",
+    "models": ["zone"],
+    "training": {"steps": 1},
+    "robot": {"reach": "28x28"},
+    "task": {"goal_wall_cm": 6, "goal_spacing_cm": 12, "goal_radius_cm": 3},
+    "trials": {"per_probe": 1000, "seconds": 3},
+    "rig": {"body_cm": 3, "mock": {"fish": "zone", "pixels": 256}},
+}
+
+with tempfile.TemporaryDirectory() as scratch:
+    folder, rng, lost_s, resumed = Path(scratch), np.random.default_rng(0), [], 0
+    (folder / FILE).write_text(yaml.safe_dump(yaml.safe_load(example()) | PLAN))
+    robofish, study = [sys.executable, "-m", "robofish"], Study.open(folder)
+    subprocess.run([*robofish, "train", folder], check=True, stdout=subprocess.DEVNULL)
+    for kill in range(KILLS):
+        due = Logbook(study).pending()[:2]
+        journal = study.trials / f"{due[kill % 10 == 9].name}.journal"  # now and then, a trial is let run to its end
+        command = [*robofish, "run", folder, "--realtime", "--unattended"]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True) as run:
+            while not (journal.exists() and b'"frame"' in journal.read_bytes()):
+                if run.poll() is not None:
+                    sys.exit("`robofish run` has failed")
+                time.sleep(0.02)
+            time.sleep(rng.uniform(0, 3))
+            killed_s = now_s()
+            (os.killpg if kill % 2 else os.kill)(run.pid, signal.SIGKILL)
+        lost_s.append(killed_s - read_entries(journal).frames["time_s"][-1])
+        following, track = Logbook(study).pending()[0], read_track(journal.with_suffix(".hdf5"))
+        resumed += not track.complete and following.number == track.info["slot"] and following.name != track.name
+    print(f"{KILLS} kills: poses lost, median {np.median(lost_s):.3f} s and at most {max(lost_s):.3f} s;")
+    print(f"{resumed} trials opened as incomplete, with the study resuming in their slot")

@@ -1,0 +1,147 @@
+"""Is the ranking right as often as it says? Planted studies of 18 fish per probe, through `rank_models` itself.
+
+The study is the one that `robofish init` writes: five models with individual variation, each with its policy. Trials are
+drawn from banks of simulations. Those that stand in for fish are never among those that they are compared with.
+
+    python benchmarks/planted.py [STUDY]      # a study whose policies are trained, to save that time
+"""
+
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from evaluation.cell import Probe
+from evaluation.gap import stacks
+from evaluation.power import Bank, power
+from evaluation.ranking import rank_models
+from evaluation.score import shares, spreads
+from robofish.jobs import cores, run_jobs
+from robofish.planning import PLANTED, SIMULATED, STUDIES, banks, planted_probes
+from robofish.study import Study, create
+from robofish.training import train_missing
+
+FISH, EACH, ROUNDS = 18, 1000, 200
+BANK = 800  # trials on each side, for each model and probe
+DRAWN = 198  # simulations in a study: 11 of each fish
+TRUE_GAPS = (0.1, 0.25, 0.5)
+FEW = (2, 3, 5)  # fish per probe, at which `power` has something to predict
+
+
+def first(study: Study, found: list[Bank], rng: np.random.Generator, i: int, fish: int = FISH) -> dict:
+    truth = study.plan.models[i % len(study.plan.models)]
+    simulated = [
+        replace(b, simulated={m: rng.permutation(t)[:SIMULATED] for m, t in b.simulated.items()}) for b in found
+    ]
+    ranking = rank_models(planted_probes(simulated, truth, fish, rng), study.plan.tank, study.plan.scoring, rng, 2)
+    return {(truth, fish): ranking.standings[0].model == truth}
+
+
+def few(study: Study, found: list[Bank], rng: np.random.Generator, i: int) -> dict:
+    return first(study, found, rng, i, FEW[i // len(study.plan.models) % len(FEW)])
+
+
+def copies(study: Study, found: list[Bank], rng: np.random.Generator, i: int) -> dict:
+    truth, wrong = rng.choice(study.plan.models, 2, replace=False)
+    twice = [
+        dict(zip("ab", rng.permutation(b.simulated[wrong])[: 2 * DRAWN].reshape(2, -1), strict=True)) for b in found
+    ]
+    probes = planted_probes([replace(b, simulated=two) for b, two in zip(found, twice, strict=True)], truth, FISH, rng)
+    return {
+        "winner among copies": rank_models(probes, study.plan.tank, study.plan.scoring, rng, ROUNDS).winner is not None
+    }
+
+
+def same(study: Study, found: list[Bank], rng: np.random.Generator, i: int) -> dict:
+    truth = study.plan.models[i % len(study.plan.models)]
+    own = [replace(b, simulated={truth: rng.permutation(b.simulated[truth])[:DRAWN]}) for b in found]
+    ranking = rank_models(planted_probes(own, truth, FISH, rng), study.plan.tank, study.plan.scoring, rng, ROUNDS)
+    only = ranking.standings[0]
+    return {"truth said to differ": only.p_same < 0.05, "a metric of the truth said to differ": bool(only.differs_in)}
+
+
+class Mixture:
+    """A model that is wrong by a chosen amount: some of its individuals are of another model."""
+
+    def __init__(self, study: Study, found: list[Bank], truth: str, other: str, gap: float) -> None:
+        tank, scoring, self.truth = study.plan.tank, study.plan.scoring, truth
+        everything = [trial for bank in found for trial in bank.planted[truth]]
+        self._scales = spreads(stacks(everything, tank, scoring), len(everything), tank, scoring)
+        self.pools = [[*bank.simulated[truth], *bank.simulated[other]] for bank in found]
+        self._stacks = [stacks([*b.planted[truth], *p], tank, scoring) for b, p in zip(found, self.pools, strict=True)]
+        self.share = min(np.linspace(0, 1, 101), key=lambda share: abs(self.true_gaps(share)[0] - gap))
+        self.score, self.gaps = self.true_gaps(self.share)
+        del self._stacks
+
+    def weights(self, share: float) -> np.ndarray:
+        return np.repeat([1 - share, share], BANK) / BANK
+
+    def true_gaps(self, share: float) -> tuple[float, list[dict]]:
+        ones, weights = np.ones((1, BANK)), self.weights(share)[None]
+        gaps = [
+            {m: s[m].distances(s[m].cdf(ones), s[m].cdf(weights, BANK))[0] for m in self._scales} for s in self._stacks
+        ]
+        scaled = np.array([[found[m] / scale for m, scale in self._scales.items()] for found in gaps])
+        return float(scaled.mean(axis=0) @ shares(list(self._scales))), gaps
+
+
+MIXTURES: dict[tuple, Mixture] = {}
+
+
+def coverage(study: Study, found: list[Bank], rng: np.random.Generator, i: int) -> dict:
+    models, gap = study.plan.models, TRUE_GAPS[i % len(TRUE_GAPS)]
+    key = models[i % len(models)], models[(i + 1) % len(models)], gap
+    mixture = MIXTURES[key] = MIXTURES.get(key) or Mixture(study, found, *key)
+    probes = []
+    for bank, pool in zip(found, mixture.pools, strict=True):
+        real = [
+            replace(trial, animal=f"{bank.name}{n}") for n, trial in enumerate(rng.choice(bank.planted[key[0]], FISH))
+        ]
+        probes.append(Probe(bank.name, real, {"m": rng.choice(pool, DRAWN, p=mixture.weights(mixture.share))}))
+    ranking = rank_models(probes, study.plan.tank, study.plan.scoring, rng, ROUNDS)
+    result = {
+        f"score of {gap} SD covered": ranking.standings[0].low <= mixture.score <= ranking.standings[0].high,
+        f"score of {gap} SD: its true value": mixture.score,
+    }
+    names = [bank.name for bank in found]
+    for row in ranking.gaps:
+        true = mixture.gaps[names.index(row.probe)][row.metric, row.level]
+        nearest = min(
+            TRUE_GAPS, key=lambda gap: abs(np.log(gap / max(true / mixture._scales[row.metric, row.level], 1e-9)))
+        )
+        if 0.7 < true / mixture._scales[row.metric, row.level] / nearest < 1.4:
+            result.setdefault(f"single gaps near {nearest} SD covered", []).append(row.low <= true <= row.high)
+    return result
+
+
+PARTS = ((first, EACH), (few, EACH * 3 // 4), (copies, EACH), (same, EACH // 2), (coverage, EACH * 3 // 2))
+
+
+def work(study: Study, found: list[Bank], job: int, jobs: int) -> list[dict]:
+    return [
+        part(study, found, np.random.default_rng([p, i]), i)
+        for p, (part, n) in enumerate(PARTS)
+        for i in range(job, n, jobs)
+    ]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        if not sys.argv[1:]:
+            create(Path(scratch))
+        train_missing(study := Study.open(Path([*sys.argv[1:], scratch][0])))
+        found, fresh = banks(study, BANK, BANK, seed=101), banks(study, PLANTED, SIMULATED, seed=0)
+    predicted = power(fresh, study.plan.tank, study.plan.scoring, [*FEW, FISH], STUDIES, np.random.default_rng(0))
+    results: dict[object, list] = {}
+    for rows in run_jobs(work, [(study, found, job, cores()) for job in range(cores())], "Planted studies"):
+        for key, value in (item for row in rows for item in row.items()):
+            results.setdefault(key, []).extend(np.atleast_1d(value))
+    print("| Planted |", " | ".join(f"{fish} fish" for fish in predicted.counts), "|\n" + "| --- " * 5 + "|")
+    for model, row in zip(predicted.models, predicted.first, strict=True):
+        cells = (f"{np.mean(results[model, n]):.1%} ({p:.0%})" for n, p in zip(predicted.counts, row, strict=True))
+        print(f"| `{model}` |", " | ".join(cells), "|")
+    print("\n| | Mean | Of |\n| --- | --- | --- |")
+    for key in sorted(key for key in results if isinstance(key, str)):
+        print(f"| {key} | {np.mean(results[key]):.3f} | {len(results[key]):,} |")
