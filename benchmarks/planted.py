@@ -1,6 +1,6 @@
 """Is the ranking right as often as it says? Planted studies of 18 fish per probe, through `rank_models` itself.
 
-The study is the one that `robofish init` writes: five models with individual variation, each with its policy. Trials are
+The study is that of `robofish init`: five models with individual variation, each with its policy. Trials are
 drawn from banks of simulations. Those that stand in for fish are never among those that they are compared with.
 
     python benchmarks/planted.py [STUDY]      # a study whose policies are trained, to save that time

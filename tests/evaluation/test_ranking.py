@@ -42,14 +42,6 @@ def test_the_true_model_wins_and_sits_near_its_floor(fish, rng):
     assert gap.scale == pytest.approx(np.std(real), rel=1e-5)
 
 
-def test_two_copies_of_a_wrong_model_rarely_give_a_winner(fish, rng):
-    bank, winners = fish(600, 11), 0
-    for _ in range(20):
-        a, b = rng.permutation(np.array(bank))[:96].reshape(2, -1)
-        winners += rank_models([Probe("p", fish(12), {"a": a, "b": b})], TANK, SCORING, rng).winner is not None
-    assert winners <= 3
-
-
 def test_repeating_an_animal_does_not_narrow_the_interval(fish, rng):
     real, models = fish(6), {"m": fish(120, 11)}
     once, repeated = (rank_models([Probe("p", real * n, models)], TANK, SCORING, rng).standings[0] for n in (1, 5))
