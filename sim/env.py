@@ -10,11 +10,18 @@ from sim.control.scene import OBSERVATION_LIMIT, OBSERVATION_SIZE
 from sim.control.setup import Setup
 from sim.fish.model import FishModel
 from sim.simulator import Simulator, Starts
+from tracking.track import RATE_HZ
 
 EPISODE_STEPS = 225  # 90 s
 REWARD_PER_CM = 0.02
 # Each episode's robot is the declared one, with these factors on its delay, lag, gain and tracking noise.
 RESPONSE_FACTORS = np.array([[0.5, 0.5, 0.85, 0.5], [2.5, 2.5, 1.15, 5.0]])
+
+
+def trained_for(setup: Setup) -> dict[str, Any]:
+    """The part of a policy's card by which a study tells whether it suits the rig."""
+    response_range = (setup.robot.response.row() * RESPONSE_FACTORS).tolist()
+    return {"setup": setup.model_dump(mode="json"), "rate_hz": RATE_HZ, "response_range": response_range}
 
 
 def spaces() -> tuple[gymnasium.spaces.Box, gymnasium.spaces.Box]:

@@ -10,10 +10,9 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sim.control.policy import Network
 from sim.control.setup import Setup
-from sim.env import EPISODE_STEPS, RESPONSE_FACTORS, Episodes, spaces
+from sim.env import EPISODE_STEPS, Episodes, spaces, trained_for
 from sim.fish.model import FishModel
 from tracking.storage import provenance
-from tracking.track import RATE_HZ
 
 TANKS = 512
 PPO_SETTINGS: dict[str, Any] = {"n_steps": 16, "batch_size": 1024, "n_epochs": 3, "gamma": 0.98, "gae_lambda": 0.9}
@@ -86,9 +85,7 @@ def export(ppo: PPO, card: dict[str, Any]) -> Network:
 def train(setup: Setup, model: FishModel, steps: int, seed: int, card: dict[str, Any]) -> Network:
     """`card` says what the policy is called and what it was trained against."""
     facts = provenance(
-        setup=setup.model_dump(mode="json"),
-        rate_hz=RATE_HZ,
-        response_range=(setup.robot.response.row() * RESPONSE_FACTORS).tolist(),
+        **trained_for(setup),
         ppo={"tanks": TANKS, "learning_rate": LEARNING_RATE, **PPO_SETTINGS},
         steps=steps,
         seed=seed,

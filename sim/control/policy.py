@@ -62,8 +62,11 @@ def policy_from_bytes(data: bytes, source: str) -> Policy:
     from sim.control.approach import ApproachAndLead
     from sim.control.controls import NoLure, Playback, Still
     from sim.control.leader import Leader
+    from sim.control.provocation import Provocation
 
-    kinds: dict[str, Any] = {kind.kind: kind for kind in (Network, Leader, ApproachAndLead, Still, NoLure, Playback)}
+    kinds: dict[str, Any] = {
+        kind.kind: kind for kind in (Network, Provocation, Leader, ApproachAndLead, Still, NoLure, Playback)
+    }
     try:
         weights = safetensors.numpy.load(data)
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])

@@ -1,0 +1,86 @@
+"""Train the probe under which a study's models disagree most."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cmaes import CMA
+
+from evaluation.metrics import Scoring
+from robofish.jobs import progress, run_jobs, seed_for
+from robofish.study import Study
+from sim.control.provocation import SIZE, Provocation
+from sim.control.setup import Setup
+from sim.disagreement import confusion, try_out
+from sim.env import trained_for
+from sim.fish.model import FishModel
+from tracking.errors import InputError
+from tracking.storage import provenance, refuse_existing, staged
+
+NAME = "probe"
+GENERATIONS, POPULATION, FISH = 50, 24, 32
+SCOUTING = 0.2  # of the generations try probes at random, to find where to start
+MAX_SECONDS = 60.0  # of a trial in training
+
+
+def train_probe(study: Study, seed: int | None = None, generations: int = GENERATIONS) -> Path:
+    plan, path = study.plan, study.policy_path(NAME)
+    if len(plan.models) < 2:
+        raise InputError(f"a probe tells models apart, but the study has only {plan.models[0]}; list two or more")
+    if path in map(study.policy_path, plan.models):
+        raise InputError(f"a model of this study is called {NAME}, and so is the probe's file; rename the model")
+    refuse_existing(path)
+    candidates = study.candidates()
+    probe = search(
+        study.setup,
+        plan.scoring,
+        [candidate.model for candidate in candidates],
+        plan.trials.seconds,
+        seed_for(plan.seed if seed is None else seed, NAME),
+        {"name": NAME, "models": [candidate.describe() for candidate in candidates]},
+        generations,
+    )
+    with staged(path) as draft:
+        draft.write_bytes(probe.to_bytes())
+    return path
+
+
+def search(
+    setup: Setup,
+    scoring: Scoring,
+    models: Sequence[FishModel],
+    seconds: float,
+    seed: int,
+    card: dict[str, Any],
+    generations: int = GENERATIONS,
+) -> Provocation:
+    """CMA-ES on `confusion`, from the best of some random probes. Every generation meets new fish."""
+    rng, seconds = np.random.default_rng(seed), min(seconds, MAX_SECONDS)
+    scouting = max(round(SCOUTING * generations), 1)
+
+    with progress() as bar:
+        task = bar.add_task("Training the probe", total=generations)
+
+        def losses(probes: np.ndarray) -> list[float]:
+            luck = int(rng.integers(2**63))
+            outcomes = run_jobs(try_out, [(setup, scoring, model, probes, FISH, seconds, luck) for model in models])
+            bar.advance(task)
+            by_probe = zip(*outcomes, strict=True)
+            return [confusion(own, setup.tank, scoring, np.random.default_rng(luck)) for own in by_probe]
+
+        scouts = rng.standard_normal((scouting, POPULATION, SIZE))
+        finalists = scouts.reshape(-1, SIZE)[np.argsort([losses(part) for part in scouts], axis=None)[:POPULATION]]
+        start = finalists[np.argmin(losses(finalists))]  # on new fish, as the best of many was partly lucky
+        optimiser, means = CMA(start, 0.4, seed=seed % 2**32, population_size=POPULATION), [start]
+        for _ in range(generations - scouting - 1):
+            probes = np.array([optimiser.ask() for _ in range(POPULATION)])
+            optimiser.tell(list(zip(probes, losses(probes), strict=True)))
+            means.append(optimiser.mean.copy())
+
+    facts = provenance(
+        **trained_for(setup),
+        search={"generations": generations, "population": POPULATION, "fish": FISH, "seconds": seconds},
+        seed=seed,
+    )
+    return Provocation({"numbers": np.mean(means[-5:], axis=0)}, card | facts)
