@@ -1,22 +1,63 @@
-"""How many fish it takes to tell two close models apart, under each design, in the study that `robofish init` writes."""
+"""How many fish it takes to tell two close models apart, by design, in the study that `robofish init` writes.
+
+Give a folder to keep the policies in, and to use those that it already holds.
+"""
 
 import copy
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
+import numpy as np
 import yaml
 
-from robofish.names import find_model
+from evaluation.metrics import Summary, summarise
+from evaluation.power import Bank, power
+from robofish.jobs import run_jobs, seed_for
+from robofish.names import find_model, find_policy
+from robofish.probing import search
 from robofish.study import Plan, example
+from sim.control.leader import Leader
+from sim.control.policy import Policy
+from sim.control.scene import Scene, unit
+from sim.control.steering import WAYPOINT_GAIN
 from sim.fish.model import FishModel
+from sim.train import train
+from sim.trials import fresh_conditions, lead
 
 PLAN = Plan.parse(yaml.safe_load(example()), "the example study")
-# A shipped model, and the same with one parameter changed. The first three differ in a rule that all fish of a model
+# A shipped model, and the same with one parameter changed. All but the last differ in a rule that the fish of a model
 # share. The last differs in a trait that varies between fish, which no probe can see past: it shows the limit.
 PAIRS = (
     ("zone", "view_rad", 4.0),
     ("zone", "orientation_width_cm", 9.0),
+    ("zone", "orientation_width_cm", 7.0),
     ("force", "alignment_hz", 5.5),
     ("follow", "speed_cm_s", 17.0),
 )
+FISH = (2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 20, 24, 32, 40, 48, 64, 96)  # in the whole study
+BANK, STUDIES = 500, 1000
+TRAINING_SEED, TRIAL_SEED = 1, 2000
+
+
+class RandomPath(Policy):
+    """Takes no notice of the fish: straight to a random point at a random speed, and so on."""
+
+    kind = "random"
+    first_memory = (0.0, 0.0, 0.0)  # x, y, speed
+
+    def __init__(self) -> None:
+        super().__init__({}, {"name": self.kind})
+        self._rng, self._sites = np.random.default_rng(TRIAL_SEED), PLAN.robot.reach.interior(2)
+
+    def waypoints(self, scene: Scene, memory: np.ndarray) -> np.ndarray:
+        due = (memory[:, 2] == 0) | (np.abs(memory[:, :2] @ [1, 1j] - scene.robot) < 5)
+        memory[due, :2] = self._rng.choice(self._sites, due.sum())
+        memory[due, 2] = self._rng.uniform(0.2, 1, due.sum()) * PLAN.robot.max_speed_cm_s
+        return scene.robot + unit(memory[:, :2] @ [1, 1j] - scene.robot) * memory[:, 2] * (1 / WAYPOINT_GAIN + 0.2)
 
 
 def pair(name: str, parameter: str, value: float) -> dict[str, FishModel]:
@@ -24,3 +65,62 @@ def pair(name: str, parameter: str, value: float) -> dict[str, FishModel]:
     variant = copy.deepcopy(model)
     variant.values[parameter] = value
     return {name: model, f"{name}-{parameter}": variant}
+
+
+def kept(path: Path, make: Callable[[], Policy]) -> Policy:
+    if not path.exists():
+        start = time.perf_counter()
+        path.write_bytes(make().to_bytes())
+        print(f"{path.stem} took {time.perf_counter() - start:.0f} s to train", file=sys.stderr)
+    return find_policy(path)
+
+
+def trials(model: FishModel, policy: Policy, seed: int) -> list[Summary]:
+    rng = np.random.default_rng(seed)
+    conditions = fresh_conditions(PLAN.setup, BANK, PLAN.trials.seconds, rng)
+    return [summarise(track, PLAN.scoring) for track in lead(model, policy, conditions, rng)]
+
+
+def bank(models: dict[str, FishModel], policy: Policy) -> Bank:
+    name, sides = policy.card["name"], []
+    for side in ("planted", "simulated"):
+        jobs = [(model, policy, seed_for(TRIAL_SEED, name, side, own)) for own, model in models.items()]
+        sides.append(dict(zip(models, run_jobs(trials, jobs), strict=True)))
+    return Bank(name, *sides)
+
+
+def needed(banks: list[Bank]) -> str:
+    """Fish in all for 90 % correct, whichever model is true; and the share correct with 4 fish."""
+    counts = [fish // len(banks) for fish in FISH if fish % len(banks) == 0 and fish >= 2 * len(banks)]
+    found = power(banks, PLAN.tank, PLAN.scoring, counts, STUDIES, np.random.default_rng(TRIAL_SEED))
+    each, with_four = found.needed(0.9), found.first[:, counts.index(4 // len(banks))].min()
+    return f"{each * len(banks) if each else f'over {FISH[-1]}'} ({with_four:.0%})"
+
+
+def row(models: dict[str, FishModel], folder: Path) -> str:
+    leaders = [
+        kept(
+            folder / f"{name}.safetensors",
+            partial(train, PLAN.setup, model, PLAN.training.steps, TRAINING_SEED, {"name": name}),
+        )
+        for name, model in models.items()
+    ]
+    name = f"probe-{list(models)[1]}"
+    task = PLAN.setup, PLAN.scoring, list(models.values()), PLAN.trials.seconds
+    probe = kept(folder / f"{name}.safetensors", partial(search, *task, TRAINING_SEED, {"name": name}))
+    first, second, scripted, random, learned = (bank(models, p) for p in (*leaders, Leader(), RandomPath(), probe))
+    designs = [first, second], [first], [second], [scripted], [random], [learned]
+    apart = np.mean([trial.values["distance_cm"] for own in learned.planted.values() for trial in own])
+    return f"{' | '.join(map(needed, designs))} | {apart:.0f} cm"
+
+
+if __name__ == "__main__":
+    print("| Pair | Both goal policies | The first alone | The second alone | Scripted | Random | Probe | Apart |")
+    print("| --- " * 8 + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(sys.argv[1] if sys.argv[1:] else scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, parameter, value in PAIRS:
+            models = pair(name, parameter, value)
+            label = f"`{name}`, `{parameter}` {models[name].values[parameter]:.1f} or {value}"
+            print(f"| {label} | {row(models, folder)} |", flush=True)
