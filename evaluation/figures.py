@@ -1,23 +1,24 @@
-"""The report's figures, as SVG."""
+"""The report's charts: the ranking, the gap in each metric, and the distributions."""
 
-import io
 from collections.abc import Sequence
 
 import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from evaluation.cell import Probe
 from evaluation.gap import Measure, stacks
-from evaluation.metrics import METRICS, Scoring
+from evaluation.metrics import METRICS, Scoring, Summary
 from evaluation.ranking import Ranking
+from evaluation.sheet import Picture, Sheet, label, svg
+from evaluation.wording import fish
 from tracking.tank import Tank
 
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#999933")  # told apart without red-green
 DASHES = ("-", "--", "-.", ":")
 REAL = "#111111"
-PATH_SAMPLES = 300  # a minute
+DARKEST_GAP = 2  # standard deviations, in every heat map
 STYLE: dict = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -26,86 +27,81 @@ STYLE: dict = {
     "text.parse_math": False,  # names are the user's text
     "figure.constrained_layout.use": True,
 }
+PAGE_STYLE: dict = STYLE | {
+    "svg.fonttype": "none",
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "axes.titlesize": 9.5,
+    "axes.titley": 1.0,
+    "axes.titlepad": 4,
+    "axes.edgecolor": "#666666",
+    "legend.frameon": False,
+}
 
 
 def colour(probe: Probe, model: str) -> str:
     return COLOURS[list(probe.simulated).index(model) % len(COLOURS)]
 
 
-@matplotlib.rc_context(STYLE)
-def standings(ranking: Ranking) -> str:
-    probe = ranking.probes[0]
-    figure = Figure(figsize=(8, 1.0 + 0.4 * len(ranking.standings)))
+@matplotlib.rc_context(PAGE_STYLE)
+def standings(ranking: Ranking, setting: str) -> str:
+    figure = Figure(figsize=(4.3, 0.9 + 0.3 * len(ranking.standings)))
     axes = figure.subplots()
     for row, standing in enumerate(ranking.standings):
+        ink = colour(ranking.probes[0], standing.model)
         axes.barh(row, standing.floor, 0.6, color="#d5d5d5", label=None if row else "noise floor")
-        axes.plot([standing.low, standing.high], [row, row], color=colour(probe, standing.model), linewidth=2)
-        axes.plot(standing.score, row, "o", color=colour(probe, standing.model), markersize=8)
-    axes.set_yticks(range(len(ranking.standings)), [standing.model for standing in ranking.standings])
-    axes.set(xlabel="Gap with its 95 % interval (standard deviations; lower is better)", xlim=(0, None))
+        axes.plot([standing.low, standing.high], [row, row], color=ink, linewidth=2)
+        axes.plot(standing.score, row, "o", color=ink, markersize=7)
+    axes.plot([], [], "o-", color="#555555", label="gap, with 95 % interval")
+    axes.set_yticks(range(len(ranking.standings)), [label(standing.model) for standing in ranking.standings])
+    axes.set(xlabel="Gap (standard deviations; lower is better)", xlim=(0, None))
     axes.invert_yaxis()
-    figure.legend(loc="outside upper right", frameon=False)
-    return _svg(figure)
+    figure.suptitle(f"{setting}: {fish(ranking.probes)}", fontsize=9.5)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, borderpad=0)
+    return svg(figure)
 
 
-@matplotlib.rc_context(STYLE)
-def distributions(probe: Probe, measures: Sequence[Measure], tank: Tank, scoring: Scoring) -> str:
+@matplotlib.rc_context(PAGE_STYLE)
+def heat_map(ranking: Ranking, setting: str) -> str:
+    names = list(ranking.standings[0].by_metric)
+    gaps = np.array([[standing.by_metric[name] for standing in ranking.standings] for name in names])
+    figure = Figure(figsize=(max(2.6 + 0.6 * gaps.shape[1], 4.3), 1.4 + 0.28 * len(names)))
+    axes = figure.subplots()
+    shades = LinearSegmentedColormap.from_list("gap", ["white", COLOURS[1]])
+    cells = axes.pcolormesh(gaps, cmap=shades, vmin=0, vmax=DARKEST_GAP, edgecolor="white")
+    for (row, column), gap in np.ndenumerate(gaps):
+        axes.text(column + 0.5, row + 0.5, f"{gap:.2f}", ha="center", va="center")
+    models = [label(standing.model) for standing in ranking.standings]
+    axes.set_xticks(np.arange(len(models)) + 0.5, models, rotation=30, ha="right", rotation_mode="anchor")
+    axes.set_yticks(np.arange(len(names)) + 0.5, [METRICS[name].label for name in names])
+    axes.set(frame_on=False, ylim=(len(names), 0))
+    figure.suptitle(f"{setting}: {fish(ranking.probes)}", fontsize=9.5)
+    figure.colorbar(cells, label="Gap (standard deviations)", extend="max")
+    return svg(figure)
+
+
+@matplotlib.rc_context(PAGE_STYLE)
+def distributions(probe: Probe, measures: Sequence[Measure], tank: Tank, scoring: Scoring, heading: str) -> Picture:
     """Cumulative, because the gap is then the area between two curves."""
-    columns = 3 if len(measures) > 4 else 2
-    rows = -(-len(measures) // columns)
-    figure = Figure(figsize=(8, 0.4 + 1.8 * rows))
-    panels = figure.subplots(rows, columns, sharey=True, squeeze=False)
-    sides = [(probe.real, {"color": REAL, "linewidth": 2.5})]
+    sheet = Sheet(1 + len(measures), heading)
+    panels = {measure: sheet.axes(i) for i, measure in enumerate(measures, 1)}
+    sides: list[tuple[Sequence[Summary], dict]] = [(probe.real, {"color": REAL, "linewidth": 2.2})]
     for i, (model, trials) in enumerate(probe.simulated.items()):
-        sides.append((trials, {"color": colour(probe, model), "linestyle": DASHES[i % len(DASHES)], "linewidth": 1.4}))
+        sides.append((trials, {"color": colour(probe, model), "linestyle": DASHES[i % len(DASHES)], "linewidth": 1.2}))
     limits: dict[Measure, list[float]] = {measure: [] for measure in measures}
     for trials, style in sides:
         stacked = stacks(trials, tank, scoring)
-        for axes, measure in zip(panels.flat, measures, strict=False):
+        for measure, axes in panels.items():
             nodes, cdf = stacked[measure].nodes, stacked[measure].cdf(np.ones((1, len(trials))))[0]
-            axes.plot(np.r_[nodes[0], nodes], np.r_[0, cdf], drawstyle="steps-post", **style)
+            axes.plot(np.r_[nodes[0], nodes], 100 * np.r_[0, cdf], drawstyle="steps-post", **style)
             limits[measure] += list(nodes[np.searchsorted(cdf, [0.005, 0.99])])
-    for axes, measure in zip(panels.flat, measures, strict=False):
+    for measure, axes in panels.items():
         metric, low, high = METRICS[measure.metric], min(limits[measure]), max(limits[measure])
-        per = ", per trial" if measure.level == "per_trial" else ""
+        of = "Trials" if measure.level == "per_trial" else "Goals" if measure.metric == "time_to_goal_s" else "Time"
         margin = 0.03 * (high - low) or 0.01
-        axes.set(xlabel=f"{metric.label}{per} ({metric.unit})", xlim=(low - margin, high + margin))
-    for axes in panels[:, 0]:
-        axes.set_ylabel("Share at or below")
-    for axes in panels.flat[len(measures) :]:
-        axes.remove()
-    labels = [_real_label(probe), *probe.simulated]
-    figure.legend(panels[0, 0].lines, labels, loc="outside upper center", ncols=min(len(labels), 6), frameon=False)
-    return _svg(figure)
-
-
-@matplotlib.rc_context(STYLE)
-def trajectories(probe: Probe, tank: Tank) -> str:
-    """The first trial, beside each model's first simulation of it."""
-    sides = [(_real_label(probe), probe.real[0], REAL)]
-    sides += [(model, trials[0], colour(probe, model)) for model, trials in probe.simulated.items()]
-    columns = len(sides) if len(sides) <= 4 else 3
-    rows = -(-len(sides) // columns)
-    figure = Figure(figsize=(8, rows * (8 / max(columns, 3) + 0.3)))
-    panels: list[Axes] = list(figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).flat)
-    for axes, (title, trial, ink) in zip(panels, sides, strict=False):
-        fish, partner = trial.path[:, :PATH_SAMPLES]
-        axes.plot(*tank.outline.T, color="#666666", linewidth=1)
-        axes.plot(partner.real, partner.imag, color="#bbbbbb", linewidth=1)
-        axes.plot(fish.real, fish.imag, color=ink, linewidth=1)
-        axes.set(title=title, aspect="equal", xlabel="x (cm)", ylabel="y (cm)", frame_on=False)
-        axes.label_outer()
-    for axes in panels[len(sides) :]:
-        axes.remove()
-    return _svg(figure)
-
-
-def _real_label(probe: Probe) -> str:
-    origin = probe.real[0].origin
-    return "real fish" if origin in ("live", "imported") else f"{origin} trials"
-
-
-def _svg(figure: Figure) -> str:
-    text = io.StringIO()
-    figure.savefig(text, format="svg", bbox_inches="tight", metadata={"Date": None, "Creator": None})
-    return text.getvalue()
+        axes.set(xlabel=f"{metric.label} ({metric.unit})", xlim=(low - margin, high + margin))
+        axes.set(ylabel=f"{of} at or below (%)", yticks=[0, 50, 100])
+    key = sheet.axes(0, (14, 10, 130, 130))
+    key.set_axis_off()
+    names = [fish([probe]), *map(label, probe.simulated)]
+    key.legend(panels[measures[0]].lines, names, loc="center left", fontsize=min(9, 80 / len(names)))
+    return sheet.picture()

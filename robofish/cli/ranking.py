@@ -76,8 +76,6 @@ def _free(path: Path) -> Path:
 
 
 def show_ranking(report: "Report", out: Path) -> None:
-    from evaluation.report import verdict
-
     ranking = report.ranking
     width = max(5, *(len(standing.model) for standing in ranking.standings))
     print(f"\n   {'model':{width}}    gap  95 % interval  floor  first in")
@@ -85,5 +83,6 @@ def show_ranking(report: "Report", out: Path) -> None:
         print(
             f"{place:2} {s.model:{width}} {s.score:6.2f} {s.low:5.2f} to {s.high:5.2f} {s.floor:6.2f} {s.p_best:9.0%}"
         )
-    lines = verdict(ranking), report.agreement(), *report.caveats(), *report.all_notes()
-    print("", *filter(None, lines), f"Report: {out / 'report.html'}", sep="\n")
+    agreements = [sentence for _, sentence in report.second_opinions().values()]
+    lines = report.verdict(), *agreements, *report.caveats(), *report.all_notes()
+    print("", *lines, f"Report: {out / 'report.html'}", sep="\n")
