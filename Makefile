@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-opencv4 lint
 
 demo: .venv/installed
 	$(BIN)/robofish demo $(ARGS)
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-opencv4: .venv/installed
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/opencv4 opencv-python-headless==4.10.0.84
+	PYTHONPATH=.venv/opencv4 $(BIN)/pytest tests/tracking/test_calibration.py tests/tracking/test_tracker.py tests/hardware/test_camera.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -78,6 +78,11 @@ def check_address(address: str, keys: object) -> None:
         raise InputError(f"{address} is not loopback, so it needs keys; run `robofish keys`, and set rig.bridge.keys")
 
 
+def waiting(socket: zmq.Socket, timeout_s: float = 0.0) -> bool:
+    """Whether a message is there, or comes in time. Several times quicker than `socket.poll`."""
+    return bool(zmq.zmq_poll([(socket, zmq.POLLIN)], max(round(1000 * timeout_s), 0)))
+
+
 def make_keys(folder: Path) -> None:
     folder.mkdir(mode=0o700)
     for end in ENDS:
@@ -133,7 +138,7 @@ class Bridge:
     def receive(self, timeout_s: float = 0.0) -> list[Message]:
         """All that has arrived, oldest first. Waits up to `timeout_s` for the first."""
         messages: list[Message] = []
-        while self._socket.poll(0 if messages else max(round(1000 * timeout_s), 0)):
+        while waiting(self._socket, 0 if messages else timeout_s):
             try:
                 messages.append(_READER.validate_json(self._socket.recv()))
             except ValidationError as error:

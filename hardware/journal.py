@@ -1,17 +1,17 @@
 """The recorder: an append-only journal of JSON lines, which becomes a track when the trial has ended.
 
-A thread does the writing, so a slow disk never holds up the robot. Each line reaches the operating system at once, and
-the disk within a second.
+A thread does the writing, so a slow disk never holds up the robot. Each line reaches the operating system within
+50 ms, and the disk within a second.
 """
 
 import base64
 import json
 import os
-import queue
 import threading
+import time
 from array import array
+from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -25,8 +25,8 @@ from tracking.errors import InputError, RigError
 from tracking.storage import check_format
 
 FORMAT = 1
-MAX_BACKLOG = 500  # lines: about 10 s
-SYNC_S = 1.0
+MAX_BACKLOG = 2000  # lines: 40 s with a camera at 25 frames a second
+WRITE_S, SYNC_S = 0.05, 1.0
 # The numbers in a line, in order, with how many each takes.
 COLUMNS = {
     "frame": {"sequence": 1, "time_s": 1, "poses": 6, "status": 2, "touching": 1, "video_dropped": 1},
@@ -42,7 +42,8 @@ class Journal:
         """`header` holds the track's `origin`, `animal`, `condition` and `info`."""
         header = json.loads(json.dumps(header, default=str))  # a plug-in's settings must not fail in the thread
         self._file, self._patient = path.open("xb", buffering=0), patient
-        self._lines: queue.Queue[Any] = queue.Queue(MAX_BACKLOG)
+        self._lines: deque[Any] = deque()
+        self._closing = threading.Event()
         self._error: OSError | None = None
         self._frames = 0
         self._thread = threading.Thread(target=self._write, daemon=True)
@@ -58,8 +59,7 @@ class Journal:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with suppress(queue.Full):
-            self._lines.put(None, timeout=SYNC_S)
+        self._closing.set()
         self._thread.join(None if self._patient else 5.0)
 
     def frames(self, frames: Sequence[Poses]) -> None:
@@ -95,27 +95,27 @@ class Journal:
     def _add(self, *line: Any) -> None:
         if self._error:
             raise RigError(f"the trial cannot be written: {self._error.strerror}")
-        try:
-            self._lines.put(line, block=self._patient)
-        except queue.Full:
-            raise RigError("the disk does not keep up with the trial") from None
+        while len(self._lines) > MAX_BACKLOG:
+            if not self._patient:
+                raise RigError("the disk does not keep up with the trial")
+            time.sleep(WRITE_S)
+        self._lines.append(line)
 
     def _write(self) -> None:
-        synced_s = now_s()
-        with self._file:
-            while True:
-                line = self._lines.get()
-                try:
-                    data = json.dumps(line).encode() + b"\n" if line and not self._error else b""
+        synced_s, last = now_s(), False
+        try:
+            with self._file:
+                while not last:
+                    last = self._closing.wait(WRITE_S)
+                    data = "".join(json.dumps(self._lines.popleft()) + "\n" for _ in range(len(self._lines))).encode()
                     while data:
                         data = data[self._file.write(data) :]
-                    if line is None or now_s() > synced_s + SYNC_S:
+                    if last or now_s() > synced_s + SYNC_S:
                         os.fsync(self._file.fileno())
                         synced_s = now_s()
-                except OSError as error:
-                    self._error = error
-                if line is None:
-                    return
+        except OSError as error:
+            self._error = error
+            self._lines.clear()
 
 
 @dataclass

@@ -52,7 +52,7 @@ class Watcher:
                 self._record(None)
 
     def _next(self) -> Frame | None:
-        frame = None
+        frame = self.camera.read(_PATIENCE_S) if self.lockstep else None  # there, frames cease with the controller
         while frame is None:
             if self._quit_now():
                 return None

@@ -181,11 +181,13 @@ def doubts(candidates: Sequence[Candidate], evidence: Evidence, species: str | N
             continue
         fingerprints = {source.fingerprint for source in card.recordings}
         animals = {animal for source in card.recordings for animal in source.animals}
-        met = sum(t.fingerprint in fingerprints or bool(t.animals & animals) for t in evidence.trials.values())
+        met = {name for name, t in evidence.trials.items() if t.fingerprint in fingerprints or t.animals & animals}
+        shares = [(group, sum(trial.name in met for trial in group.summaries)) for group in evidence.groups]
+        where = " and ".join(f"{n} of the {len(g.summaries)} trials of “{g.name}”" for g, n in shares if n)
         kinds = {kind.lower() for trial in evidence.trials.values() if (kind := trial.species or species)}
         others = ", ".join(sorted(kinds - {card.species.lower()})) if card.species else ""
         for applies, text in (
-            (met, f"fitted on {met} of the {len(evidence.trials)} scored trials or their animals, so flattered there."),
+            (where, f"fitted on {where}, or on their animals, so flattered there."),
             (others, f"fitted to {card.species}, but scored on {others}."),
             (card.tank != evidence.tank, f"fitted in the tank {card.tank}, but scored in {evidence.tank}."),
             *((True, note[0].lower() + note[1:]) for note in card.notes if "open loop" in note),

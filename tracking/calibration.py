@@ -33,7 +33,7 @@ class Lens(NamedTuple):
 
     @property
     def matrix(self) -> np.ndarray:
-        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
 
     def straighten(self, xy_px: np.ndarray) -> np.ndarray:
         """Where a lens without distortion would show these points."""

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import zmq
 
+from hardware.bridge import waiting
 from hardware.camera import Frame
 from hardware.clock import now_s
 from hardware.feed import DEAD_PEER_S, Tick
@@ -32,13 +33,13 @@ class MockFrames:
         return {}
 
     def read(self, timeout_s: float) -> Frame | None:
-        if not self._socket.poll(round(1000 * timeout_s)):
+        if not waiting(self._socket, timeout_s):
             return None
-        header, pixels = self._socket.recv_multipart(copy=False)
-        while self._socket.poll(0):  # ZMQ_CONFLATE would do this, but loses the parts of a message
-            header, pixels = self._socket.recv_multipart(copy=False)
-        sequence, time_s, *shape = FRAME_HEADER.unpack(header.bytes)
-        return Frame(sequence, time_s, np.frombuffer(pixels.buffer, np.uint8).reshape(shape))
+        data = self._socket.recv(copy=False).buffer
+        while waiting(self._socket):  # ZMQ_CONFLATE would do this, but can hold the last message back until the next
+            data = self._socket.recv(copy=False).buffer
+        sequence, time_s, *shape = FRAME_HEADER.unpack_from(data)
+        return Frame(sequence, time_s, np.frombuffer(data, np.uint8, offset=FRAME_HEADER.size).reshape(shape))
 
 
 class Net:
@@ -83,7 +84,7 @@ class Lockstep:
     def wait(self) -> Tick:
         self._net.send(sent=self._sent)
         deadline = now_s() + DEAD_PEER_S
-        while not self._net.socket.poll(50):
+        while not waiting(self._net.socket, 0.05):
             self._check()
             if now_s() > deadline:
                 raise RigError(f"the mock world has not answered for {DEAD_PEER_S:g} s")

@@ -17,12 +17,13 @@ from typing import Any, NamedTuple
 import cv2
 import zmq
 
+from hardware.bridge import waiting
 from hardware.clock import now_s
 from hardware.mock.world import World
 from tracking.track import TICK_S
 
-FRAME_HEADER = struct.Struct("<qdii")  # sequence, capture time, height, width
-_PATIENCE_MS = 100  # between questions whether to quit
+FRAME_HEADER = struct.Struct("<qdii8x")  # sequence, capture time, height, width
+_PATIENCE_S = 0.1  # between questions whether to quit
 _SUBSTEPS = 8  # in real time, the firmware listens this often in a tick
 
 
@@ -47,7 +48,7 @@ class Stage:
                 ports = [end.bind_to_random_port("tcp://127.0.0.1") for end in (self._camera, self._orders)]
                 camera, orders = (f"tcp://127.0.0.1:{port}" for port in ports)
                 ready(Addresses(camera, orders, f"socket://127.0.0.1:{server.getsockname()[1]}"))
-                while not select.select([server], [], [], _PATIENCE_MS / 1000)[0]:
+                while not select.select([server], [], [], _PATIENCE_S)[0]:
                     if quit_now():
                         return
                 with server.accept()[0] as self._serial:
@@ -80,7 +81,7 @@ class Stage:
             self._world.advance()
             if now_s() < start_s + (tick + 1) * TICK_S:  # when the computer is too busy, frames are lost
                 self._film(tick * TICK_S, start_s)
-            while self._orders.poll(0):
+            while waiting(self._orders):
                 self._obey(json.loads(self._orders.recv()))
             if self._quit_now():
                 return
@@ -92,7 +93,7 @@ class Stage:
         if wanted and self._camera.poll(5000 if self._filmed < 0 and not self._realtime else 0, zmq.POLLOUT):
             pixels = self._world.film(newest / fps, time_s - newest / fps)
             header = FRAME_HEADER.pack(newest, zero_s + newest / fps, *pixels.shape)
-            self._camera.send_multipart([header, pixels.data], copy=False)
+            self._camera.send(header + pixels.data)
             self._filmed = newest
 
     def _take(self, size: int) -> bool:
@@ -117,7 +118,7 @@ class Stage:
             self._world.put_fish(*order["fish"])
 
     def _hear(self) -> dict[str, Any] | None:
-        while not self._orders.poll(_PATIENCE_MS):
+        while not waiting(self._orders, _PATIENCE_S):
             if self._quit_now():
                 return None
         return json.loads(self._orders.recv())

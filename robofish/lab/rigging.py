@@ -62,7 +62,7 @@ def open_rig(study: Study, realtime: bool = False, calibrating: bool = False) ->
     """Nothing has moved yet. While `calibrating`, a gantry's axes need not be known."""
     plan, setup = study.plan.rig, study.setup
     lockstep, wheeled = bool(plan.mock) and not realtime, setup.robot.drive == "differential"
-    scenery = scenery_of(study) if not plan.bridge else None
+    scenery = scenery_of(study) if plan.mock or plan.camera else None
     where = Odometry() if wheeled else Whereabouts(None if calibrating else Calibrations(study).axes())
     children: list[Child] = []
 

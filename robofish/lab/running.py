@@ -84,9 +84,10 @@ class Session:
         (robot, start), (fish_seed, goal_seed) = Starts(rig.setup).draw(1, rng)[0], rng.integers(2**63, size=2).tolist()
         if (free := shutil.disk_usage(self.study.folder).free) < (needed := bytes_needed(self.study, self.seconds)):
             raise InputError(f"the disk has {free / 1e6:,.0f} MB free, and a trial may need {needed / 1e6:,.0f}")
-        self.title = f"{slot.name}: {label}, fish {fish.name}"
+        who = "a new fish" if fish.name.endswith(slot.name) else f"the fish {fish.name}"
+        self.title = f"{slot.name}: {label}, with {who}"
         self._prepare(next(xy for xy in (policy.start_cm, plan.phases.park_cm, robot) if xy is not None), policy)
-        self.desk.ask(rig, "load", f"Put the fish {fish.name} in, for {slot.name} ({label}).")
+        self.desk.ask(rig, "load", f"Put {who} in, for {slot.name} ({label}).")
 
         self.study.trials.mkdir(exist_ok=True)
         path, info = self.study.trials / f"{slot.name}.journal", self._info(slot, fish, policy, goal_seed)

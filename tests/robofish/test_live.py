@@ -12,19 +12,21 @@ import sys
 import time
 import urllib.error
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
 
+from hardware.bridge import make_keys
 from hardware.mock.cables import Net
+from hardware.mock.optics import true_calibration
 from robofish import read_track, write_track
 from robofish.checks import Check
 from robofish.lab.calibrations import Calibrations, RobotFit
 from robofish.lab.processes import Child
-from robofish.lab.rigging import _stage
+from robofish.lab.rigging import _stage, open_rig
 from robofish.study import Study, example
 from sim.fish.follow import Follow
 from tracking.errors import InputError
@@ -80,6 +82,20 @@ def wait_for(run, condition):
 
 def ticks(journal):
     return journal.read_bytes().count(b'["tick"') if journal.exists() else 0
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return f"tcp://127.0.0.1:{free.getsockname()[1]}"
+
+
+@contextmanager
+def beside(folder, *args):
+    with subprocess.Popen([sys.executable, *args], cwd=folder) as process:
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 def rows(path):
@@ -235,6 +251,7 @@ def test_the_console_starts_watches_and_stops_and_obeys_no_other_page(study):
 
 ACME = """
 import contextlib, types
+from hardware.bridge import make_keys
 from hardware.mock.cables import MockFrames
 
 class open:
@@ -251,24 +268,29 @@ class open:
 """
 
 
-def test_a_real_rig_is_only_a_change_of_study_yaml(robofish, study):
+@pytest.mark.parametrize("apart", [False, True], ids=["one computer", "as on two"])
+def test_a_real_rig_is_only_a_change_of_study_yaml(robofish, study, apart):
     """The mock world stands in for the devices: behind a serial URL, and behind the documented camera plug-in."""
     mock = Study.open(study)
     (study / "acme.py").write_text(ACME)
     (study / "cameras.py").write_text(EXAMPLES[0])
     with Child("mock world", _stage, mock, Follow(), True) as world, Net((at := world.greeting()).orders, False) as net:
         camera = {"plugin": "cameras:AcmeCamera", "options": {"serial": at.camera}, "fps": 25}
-        write_plan(study, rig={"body_cm": 3, "camera": camera, "robot": {"port": at.serial}})
+        bridge = {"address": free_address(), "keys": "keys"} if apart else None
+        write_plan(study, rig={"body_cm": 3, "camera": camera, "robot": {"port": at.serial}, "bridge": bridge})
+        make_keys(study / "keys")
         real = Study.open(study)
         Check.save(real, [], None, adopted=False)
-        robofish(study, "run", ".", fails="camera is not calibrated")
+        with pytest.raises(InputError, match="camera is not calibrated"), open_rig(real):
+            pass
         Calibrations(real).save("camera", Calibrations(mock).camera())
         Calibrations(real).save("robot", RobotFit(axes=Calibrations(mock).axes(), error_mm=0))
         with pytest.raises(InputError, match="robofish doctor"):
             Study.open(study).require_check()
         Check.save(real, [], None, adopted=False)
         robofish(study, "run", ".", "--unattended", fails="must change the fish")
-        with running(study, "--unattended", "--trials", 1) as (run, _):
+        tracker = beside(study, "-m", "robofish", "watch", ".") if apart else nullcontext()
+        with tracker, running(study, "--unattended", "--trials", 1) as (run, _):
             wait_for(run, lambda: any(b"release" in path.read_bytes() for path in study.glob("trials/*.journal")))
             net.put_fish([12, 12, 0], 1)
             assert run.wait(60) == 0, run.stderr.read()
@@ -297,8 +319,7 @@ class Parked(robofish.Robot):
 
 
 def test_another_tracker_and_a_robot_plug_in_and_the_doctor_finds_a_slow_camera(robofish, study):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"tcp://127.0.0.1:{free.getsockname()[1]}"
+    address = free_address()
     (study / "mytracker.py").write_text(THEIRS)
     rig = {
         "bridge": {"address": address},
@@ -306,13 +327,11 @@ def test_another_tracker_and_a_robot_plug_in_and_the_doctor_finds_a_slow_camera(
         "camera": {"source": "none", "fps": 40},
     }
     write_plan(study, rig={"body_cm": 3} | rig)
+    Calibrations(Study.open(study)).save("camera", true_calibration(Study.open(study).plan.tank, 256))
     Calibrations(Study.open(study)).save("robot", RobotFit(axes=((1, 0, 0), (0, 1, 0)), error_mm=0))
     script = EXAMPLES[1].replace("tcp://127.0.0.1:5555", address)
-    with subprocess.Popen([sys.executable, "-c", script], cwd=study) as tracker:
-        try:
-            output = robofish(study, "doctor", ".", "--unattended", fails="not ready")
-        finally:
-            tracker.kill()
+    with beside(study, "-c", script):
+        output = robofish(study, "doctor", ".", "--unattended", fails="not ready")
     assert re.search(r"FAIL  frame rate: measured [12]?\d\.\d frames a second, but 40", output)
     assert "FAIL  empty tank: something at (9, 9)" in output
     robofish(study, "run", ".", fails="robofish doctor")
