@@ -19,7 +19,8 @@ from tracking.errors import InputError
 from tracking.storage import provenance, refuse_existing, staged
 
 NAME = "probe"
-GENERATIONS, POPULATION, FISH = 50, 24, 32
+GENERATIONS, POPULATION = 50, 24
+FISH, LEAST_FISH = 64, 16  # that each probe meets: of all models together, and of any one
 SCOUTING = 0.2  # of the generations try probes at random, to find where to start
 MAX_SECONDS = 60.0  # of a trial in training
 
@@ -57,14 +58,14 @@ def search(
 ) -> Provocation:
     """CMA-ES on `confusion`, from the best of some random probes. Every generation meets new fish."""
     rng, seconds = np.random.default_rng(seed), min(seconds, MAX_SECONDS)
-    scouting = max(round(SCOUTING * generations), 1)
+    scouting, fish = max(round(SCOUTING * generations), 1), max(FISH // len(models), LEAST_FISH)
 
     with progress() as bar:
         task = bar.add_task("Training the probe", total=generations)
 
         def losses(probes: np.ndarray) -> list[float]:
             luck = int(rng.integers(2**63))
-            outcomes = run_jobs(try_out, [(setup, scoring, model, probes, FISH, seconds, luck) for model in models])
+            outcomes = run_jobs(try_out, [(setup, scoring, model, probes, fish, seconds, luck) for model in models])
             bar.advance(task)
             by_probe = zip(*outcomes, strict=True)
             return [confusion(own, setup.tank, scoring, np.random.default_rng(luck)) for own in by_probe]
@@ -80,7 +81,7 @@ def search(
 
     facts = provenance(
         **trained_for(setup),
-        search={"generations": generations, "population": POPULATION, "fish": FISH, "seconds": seconds},
+        search={"generations": generations, "population": POPULATION, "fish": fish, "seconds": seconds},
         seed=seed,
     )
     return Provocation({"numbers": np.mean(means[-5:], axis=0)}, card | facts)

@@ -39,7 +39,8 @@ def try_out(
     rng, n = np.random.default_rng(seed), len(probes) * fish
     tanks, starts = np.arange(n).reshape(-1, fish), np.tile(Starts(setup).draw(fish, rng), (len(probes), 1, 1))
     responses = rng.uniform(*setup.robot.response.row() * RESPONSE_FACTORS, (fish, 4))
-    simulator = Simulator(setup, model, Provocation({"numbers": probes.repeat(fish, axis=0)}, {}), n, rng)
+    policy = Provocation({"numbers": probes.repeat(fish, axis=0)}, {}, batch=True)
+    simulator = Simulator(setup, model, policy, n, rng)
     simulator.reset(tanks.ravel(), starts, np.tile(responses, (len(probes), 1)))
     if model.individuals:
         for own in tanks:

@@ -17,9 +17,9 @@ class Routine(Settings):
     lead_after_s: float = 2.0
     wait_beyond_cm: float = 28.0
     patience_s: float = 0.95  # then it goes back for the fish
-    lead_cm_s: float = 14.5
+    lead_cm_s: float = 13.3
     bold_cm_s: float = 25.0  # of an approach with no carefulness
-    careful_cm_s: float = 3.0  # and with all of it
+    careful_cm_s: float = 2.2  # and with all of it
     notice_cm: float = 56.0  # a fish that swims off from further away is not avoiding the robot
     fleeing_cm_s: float = 2.5  # nor is a slower one
     avoidance_per_cm_s: float = 0.3
@@ -27,7 +27,7 @@ class Routine(Settings):
     carefulness_hz: float = 0.075
     inverse_share: float = 0.5  # of trials in which avoidance makes the robot bolder, not more careful
     route_cm: tuple[tuple[float, float], ...] = ((-40, -40), (40, -40), (40, 40), (-10, 40), (-40, 5))
-    corner_cm: float = 4.0  # this near a corner, it makes for the next
+    corner_rad: float = 0.06  # this near a corner, as seen from the tank's centre, it makes for the next
 
 
 class ApproachAndLead(Policy):
@@ -38,7 +38,7 @@ class ApproachAndLead(Policy):
 
     kind = "approach-and-lead"
     decision_ticks = 2
-    first_memory = (0.0, 0.0, 0.5, 0.5, 0.0, 0.0)  # leading, seconds due to switch, avoidance, carefulness, corner, arm
+    first_memory = (0.0, 0.0, 0.5, 0.5, 0.0)  # leading, seconds due to switch, avoidance, carefulness, arm
 
     def __init__(self, weights: dict[str, np.ndarray] | None = None, card: dict[str, Any] | None = None) -> None:
         self._routine = Routine.model_validate((card or {}).get("routine", {}))
@@ -47,7 +47,7 @@ class ApproachAndLead(Policy):
 
     def waypoints(self, scene: Scene, memory: np.ndarray) -> np.ndarray:
         routine, dt = self._routine, self.decision_ticks * TICK_S
-        leading, due_s, avoidance, carefulness, corner, arm = memory.T
+        leading, due_s, avoidance, carefulness, arm = memory.T
         distance, to_fish = np.abs(scene.fish - scene.robot), unit(scene.fish - scene.robot)
         swimming = scene.fish_velocity * to_fish.conj()  # away from the robot, and to its left
 
@@ -66,9 +66,8 @@ class ApproachAndLead(Policy):
         switch = due_s >= np.where(leading, routine.patience_s, routine.lead_after_s)
         leading[switch], due_s[switch] = 1 - leading[switch], 0
 
-        corner[switch] = np.abs(self._route - scene.robot[switch, None]).argmin(axis=1)
-        corner += np.abs(self._route.take(corner.astype(int), mode="wrap") - scene.robot) < routine.corner_cm
-        lead = unit(self._route.take(corner.astype(int), mode="wrap") - scene.robot) * routine.lead_cm_s * ~behind
+        to_go_rad = (np.angle(self._route * scene.robot[:, None].conj()) - routine.corner_rad) % (2 * np.pi)
+        lead = unit(self._route[to_go_rad.argmin(axis=1)] - scene.robot) * routine.lead_cm_s * ~behind
 
         speed = routine.bold_cm_s + carefulness * (routine.careful_cm_s - routine.bold_cm_s)
         speed = np.minimum(speed, WAYPOINT_GAIN * (distance - routine.comfort_cm).clip(0))

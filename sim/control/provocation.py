@@ -19,17 +19,17 @@ class Provocation(Policy):
     """Heads along a weighted sum of pulls, at a pace that depends on the fish's distance and on a rhythm.
 
     A pull's weight is complex, so it also turns the pull: the pull to the fish, turned by 90 degrees, is an orbit.
-    `numbers` (SIZE,) holds these weights, three for the pace, and the rhythm's period. In training it has a row a tank.
+    `numbers` (SIZE,) holds these weights, three for the pace, and the rhythm's period. A `batch` has a row a tank.
     """
 
     kind = "provocation"
     decision_ticks = 5
     first_memory = (0.0,)  # the rhythm's phase
 
-    def __init__(self, weights: dict[str, np.ndarray], card: dict[str, Any]) -> None:
+    def __init__(self, weights: dict[str, np.ndarray], card: dict[str, Any], batch: bool = False) -> None:
         super().__init__(weights, card)
         numbers = weights["numbers"].astype(float)
-        if numbers.shape[-1:] != (SIZE,) or not np.isfinite(numbers).all():
+        if numbers.shape[batch:] != (SIZE,) or not np.isfinite(numbers).all():
             raise ValueError(f"it does not hold {SIZE} finite numbers")
         self._pulls = numbers[..., :PULLS] + 1j * numbers[..., PULLS : 2 * PULLS]
         self._pace, self._period_s = numbers[..., -4:-1], _PERIOD_S * 2 ** numbers[..., -1].clip(-2, 4)
