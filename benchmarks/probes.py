@@ -69,6 +69,7 @@ def pair(name: str, parameter: str, value: float) -> dict[str, FishModel]:
 
 def kept(path: Path, make: Callable[[], Policy]) -> Policy:
     if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
         start = time.perf_counter()
         path.write_bytes(make().to_bytes())
         print(f"{path.stem} took {time.perf_counter() - start:.0f} s to train", file=sys.stderr)
@@ -119,8 +120,7 @@ if __name__ == "__main__":
     print("| --- " * 8 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(sys.argv[1] if sys.argv[1:] else scratch)
-        folder.mkdir(parents=True, exist_ok=True)
         for name, parameter, value in PAIRS:
             models = pair(name, parameter, value)
             label = f"`{name}`, `{parameter}` {models[name].values[parameter]:.1f} or {value}"
-            print(f"| {label} | {row(models, folder)} |", flush=True)
+            print(f"| {label} | {row(models, folder / f'{parameter}-{value}')} |", flush=True)

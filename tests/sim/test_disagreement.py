@@ -7,6 +7,7 @@ from sim.control.provocation import PULLS, SIZE, Provocation
 from sim.control.setup import Setup
 from sim.disagreement import confusion, try_out
 from sim.fish.follow import Follow
+from sim.fish.force import Force
 from sim.fish.zone import Zone
 from sim.trials import fresh_conditions, lead
 from tracking.errors import InputError
@@ -41,12 +42,12 @@ def test_a_damaged_probe_is_refused(numbers):
 def test_training_measures_what_a_ranking_measures(rng):
     numbers = np.zeros(SIZE)
     numbers[[PULLS - 1, -3]] = 1, -1  # to the goal, and slower when the fish is far
-    (outcome,) = try_out(SETUP, SCORING, Zone(), numbers[None], 200, 30, seed=0)
-    tracks = lead(Zone(), Provocation({"numbers": numbers}, {"name": ""}), fresh_conditions(SETUP, 200, 30, rng), rng)
+    (outcome,) = try_out(SETUP, SCORING, Force(), numbers[None], 200, 30, seed=0)
+    tracks = lead(Force(), Provocation({"numbers": numbers}, {"name": ""}), fresh_conditions(SETUP, 200, 30, rng), rng)
     summaries = [summarise(track, SCORING) for track in tracks]
     for name, values in outcome.values.items():
         expected = np.array([summary.values[name] for summary in summaries])
-        assert np.nanmean(values) == pytest.approx(np.nanmean(expected), abs=0.35 * np.nanstd(expected) + 0.01), name
+        assert np.nanmean(values) == pytest.approx(np.nanmean(expected), abs=0.35 * np.nanstd(expected)), name
 
 
 def test_every_probe_meets_the_same_individuals():
