@@ -16,7 +16,7 @@ import numpy as np
 from evaluation.cell import Probe
 from evaluation.gap import stacks
 from evaluation.power import Bank, power
-from evaluation.ranking import rank_models
+from evaluation.ranking import Ranking, rank_models
 from evaluation.score import shares, spreads
 from robofish.jobs import cores, run_jobs
 from robofish.planning import PLANTED, SIMULATED, STUDIES, banks, planted_probes
@@ -24,30 +24,38 @@ from robofish.study import Study, create
 from robofish.training import train_missing
 
 FISH, EACH, ROUNDS = 18, 1000, 200
-BANK = 800  # trials on each side, for each model and probe
+BANK = 500  # trials on each side, for each model and probe
 DRAWN = 198  # simulations in a study: 11 of each fish
 TRUE_GAPS = (0.1, 0.25, 0.5)
-FEW = (2, 3, 5)  # fish per probe, at which `power` has something to predict
+FEW = (2, 4, 8)  # fish
 
 
-def first(study: Study, found: list[Bank], rng: np.random.Generator, i: int, fish: int = FISH) -> dict:
+def ranked(study: Study, found: list[Bank], truth: str, fish: int, rounds: int, rng: np.random.Generator) -> Ranking:
+    """With a draw of the simulations of its own."""
+    drawn = [replace(b, simulated={m: sample(t, SIMULATED, rng) for m, t in b.simulated.items()}) for b in found]
+    return rank_models(planted_probes(drawn, truth, fish, rng), study.plan.tank, study.plan.scoring, rng, rounds)
+
+
+def sample(trials: list, n: int, rng: np.random.Generator, weights: np.ndarray | None = None) -> list:
+    return [trials[i] for i in rng.choice(len(trials), n, weights is not None, weights)]
+
+
+def first(study: Study, found: list[Bank], rng: np.random.Generator, i: int) -> dict:
     truth = study.plan.models[i % len(study.plan.models)]
-    simulated = [
-        replace(b, simulated={m: rng.permutation(t)[:SIMULATED] for m, t in b.simulated.items()}) for b in found
-    ]
-    ranking = rank_models(planted_probes(simulated, truth, fish, rng), study.plan.tank, study.plan.scoring, rng, 2)
-    return {(truth, fish): ranking.standings[0].model == truth}
+    return {f"`{truth}` comes first": ranked(study, found, truth, FISH, 2, rng).standings[0].model == truth}
 
 
 def few(study: Study, found: list[Bank], rng: np.random.Generator, i: int) -> dict:
-    return first(study, found, rng, i, FEW[i // len(study.plan.models) % len(FEW)])
+    """With all probes the truth always wins. Under the first alone, `power` has something to predict."""
+    truth, fish = study.plan.models[i % len(study.plan.models)], FEW[i // len(study.plan.models) % len(FEW)]
+    ranking = ranked(study, found[:1], truth, fish, ROUNDS // 2, rng)
+    return {(fish, "first"): ranking.standings[0].model == truth, (fish, "winner"): ranking.winner == truth}
 
 
 def copies(study: Study, found: list[Bank], rng: np.random.Generator, i: int) -> dict:
     truth, wrong = rng.choice(study.plan.models, 2, replace=False)
-    twice = [
-        dict(zip("ab", rng.permutation(b.simulated[wrong])[: 2 * DRAWN].reshape(2, -1), strict=True)) for b in found
-    ]
+    pools = [sample(bank.simulated[wrong], 2 * DRAWN, rng) for bank in found]
+    twice = [{"a": pool[:DRAWN], "b": pool[DRAWN:]} for pool in pools]
     probes = planted_probes([replace(b, simulated=two) for b, two in zip(found, twice, strict=True)], truth, FISH, rng)
     return {
         "winner among copies": rank_models(probes, study.plan.tank, study.plan.scoring, rng, ROUNDS).winner is not None
@@ -56,8 +64,9 @@ def copies(study: Study, found: list[Bank], rng: np.random.Generator, i: int) ->
 
 def same(study: Study, found: list[Bank], rng: np.random.Generator, i: int) -> dict:
     truth = study.plan.models[i % len(study.plan.models)]
-    own = [replace(b, simulated={truth: rng.permutation(b.simulated[truth])[:DRAWN]}) for b in found]
-    ranking = rank_models(planted_probes(own, truth, FISH, rng), study.plan.tank, study.plan.scoring, rng, ROUNDS)
+    ranking = ranked(
+        study, [replace(b, simulated={truth: b.simulated[truth]}) for b in found], truth, FISH, ROUNDS, rng
+    )
     only = ranking.standings[0]
     return {"truth said to differ": only.p_same < 0.05, "a metric of the truth said to differ": bool(only.differs_in)}
 
@@ -97,9 +106,9 @@ def coverage(study: Study, found: list[Bank], rng: np.random.Generator, i: int) 
     probes = []
     for bank, pool in zip(found, mixture.pools, strict=True):
         real = [
-            replace(trial, animal=f"{bank.name}{n}") for n, trial in enumerate(rng.choice(bank.planted[key[0]], FISH))
+            replace(trial, animal=f"{bank.name}{n}") for n, trial in enumerate(sample(bank.planted[key[0]], FISH, rng))
         ]
-        probes.append(Probe(bank.name, real, {"m": rng.choice(pool, DRAWN, p=mixture.weights(mixture.share))}))
+        probes.append(Probe(bank.name, real, {"m": sample(pool, DRAWN, rng, mixture.weights(mixture.share))}))
     ranking = rank_models(probes, study.plan.tank, study.plan.scoring, rng, ROUNDS)
     result = {
         f"score of {gap} SD covered": ranking.standings[0].low <= mixture.score <= ranking.standings[0].high,
@@ -116,7 +125,7 @@ def coverage(study: Study, found: list[Bank], rng: np.random.Generator, i: int) 
     return result
 
 
-PARTS = ((first, EACH), (few, EACH * 3 // 4), (copies, EACH), (same, EACH // 2), (coverage, EACH * 3 // 2))
+PARTS = ((first, EACH), (few, EACH * 3 // 5), (copies, EACH), (same, EACH * 3 // 10), (coverage, EACH))
 
 
 def work(study: Study, found: list[Bank], job: int, jobs: int) -> list[dict]:
@@ -132,16 +141,20 @@ if __name__ == "__main__":
         if not sys.argv[1:]:
             create(Path(scratch))
         train_missing(study := Study.open(Path([*sys.argv[1:], scratch][0])))
-        found, fresh = banks(study, BANK, BANK, seed=101), banks(study, PLANTED, SIMULATED, seed=0)
-    predicted = power(fresh, study.plan.tank, study.plan.scoring, [*FEW, FISH], STUDIES, np.random.default_rng(0))
+        found = banks(study, study.probes, BANK, BANK, seed=101)
+        fresh = banks(study, study.probes[:1], PLANTED, SIMULATED, seed=0)
+    predicted = power(fresh, study.plan.tank, study.plan.scoring, FEW, STUDIES, np.random.default_rng(0))
     results: dict[object, list] = {}
     for rows in run_jobs(work, [(study, found, job, cores()) for job in range(cores())], "Planted studies"):
         for key, value in (item for row in rows for item in row.items()):
             results.setdefault(key, []).extend(np.atleast_1d(value))
-    print("| Planted |", " | ".join(f"{fish} fish" for fish in predicted.counts), "|\n" + "| --- " * 5 + "|")
-    for model, row in zip(predicted.models, predicted.first, strict=True):
-        cells = (f"{np.mean(results[model, n]):.1%} ({p:.0%})" for n, p in zip(predicted.counts, row, strict=True))
-        print(f"| `{model}` |", " | ".join(cells), "|")
-    print("\n| | Mean | Of |\n| --- | --- | --- |")
+    print("| | Mean | Of |\n| --- | --- | --- |")
     for key in sorted(key for key in results if isinstance(key, str)):
         print(f"| {key} | {np.mean(results[key]):.3f} | {len(results[key]):,} |")
+    print("\n| Fish | First | Predicted | Winner | Predicted |\n" + "| --- " * 5 + "|")
+    for i, fish in enumerate(FEW):
+        cells = (
+            f"{np.mean(results[fish, aim]):.0%} | {getattr(predicted, aim)[:, i].mean():.0%}"
+            for aim in ("first", "winner")
+        )
+        print(f"| {fish} |", " | ".join(cells), "|")

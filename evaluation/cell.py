@@ -13,7 +13,7 @@ from tracking.tank import Tank
 
 # Open: each simulation follows its real trial's robot. Offline: pairs of fish, and no robot at all.
 Loop = Literal["closed", "open", "offline"]
-JOINT_FLOOR_ROUNDS = 10
+JOINT_FLOOR_EVERY = 50  # pretend studies: a joint gap is slow
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +50,7 @@ class Cell:
         self.probe, self.model, self._n = probe, model, len(probe.real)
         self._trials = [*probe.real, *probe.simulated[model]]
         self.stacks = stacks(self._trials, tank, scoring)
+        self._masses: dict[Measure, tuple[np.ndarray, np.ndarray]] = {}
         simulations, names = len(self._trials) - self._n, np.array([trial.animal for trial in probe.real])
         self.animals, repeats = sorted(set(names.tolist())), simulations // self._n
         others = (names != np.array(self.animals)[:, None]).astype(float)
@@ -62,8 +63,10 @@ class Cell:
         self._simulated = np.vstack([np.ones(simulations), again, remaining]).astype(np.float32)
 
     def masses(self, measure: Measure) -> tuple[np.ndarray, np.ndarray]:
-        stack = self.stacks[measure]
-        return stack.mass(self._real[0]), stack.mass(self._simulated[0], self._n)
+        if measure not in self._masses:
+            stack = self.stacks[measure]
+            self._masses[measure] = stack.mass(self._real[0]), stack.mass(self._simulated[0], self._n)
+        return self._masses[measure]
 
     def compare(self, measure: Measure, all_animals: Sequence[str]) -> Estimate:
         stack = self.stacks[measure]
@@ -91,7 +94,7 @@ class Cell:
         points = points / list(scales.values()) / np.sqrt(len(scales))
         whole, real = np.isfinite(points).all(axis=1), np.arange(len(points)) < self._n
         ours, theirs = points[whole & real], points[whole & ~real]
-        pretend = [row for row in self._pretend[:JOINT_FLOOR_ROUNDS, whole[~real]] if row.any() and not row.all()]
+        pretend = [row for row in self._pretend[::JOINT_FLOOR_EVERY, whole[~real]] if row.any() and not row.all()]
         if not (len(ours) and pretend):
             return None
         floors = [wasserstein(theirs[row > 0], theirs[row == 0]) for row in pretend]

@@ -51,7 +51,9 @@ class Stack(ABC):
     def mass(self, weights: np.ndarray, first: int = 0) -> np.ndarray:
         """The probability of each node. The weights may be one row, or several."""
         cdf = self.cdf(np.atleast_2d(weights), first).reshape(*weights.shape[:-1], -1)
-        return np.diff(cdf.astype(float), prepend=0).clip(0)
+        mass = cdf.astype(float)
+        mass[..., 1:] -= cdf[..., :-1]
+        return np.maximum(mass, 0)
 
     def distances(self, cdf: np.ndarray, other: np.ndarray) -> np.ndarray:
         """W1 in each row: the integral of |F - G|."""

@@ -75,7 +75,8 @@ def grids(tank: Tank, scoring: Scoring) -> dict[str, np.ndarray]:
         "turn_rate_rad_s": (0, np.pi / (VELOCITY_TICKS * TICK_S)),
         "follow_cm_s": (-scoring.max_speed_cm_s, scoring.max_speed_cm_s),
     }
-    return {name: np.linspace(low, high, BINS) for name, (low, high) in ranges.items()}
+    nodes = dict.fromkeys(ranges, BINS) | {"follow_cm_s": 2 * BINS}  # as fine as speed, over twice its range
+    return {name: np.linspace(low, high, nodes[name]) for name, (low, high) in ranges.items()}
 
 
 def histogram(samples: np.ndarray, grid: np.ndarray) -> np.ndarray:
@@ -146,7 +147,9 @@ def summarise(track: Track, scoring: Scoring, valid: np.ndarray | None = None) -
     scored = track.scored(motion.time_s)
     seconds, end_s = (scored.sum() - 1) * TICK_S, motion.time_s[-1]
     goals = [goal for goal in track.goals if track.scored(np.array([goal.set_s]))[0] and goal.set_s <= end_s + 1e-6]
-    spans = np.array([(g.set_s, g.reached_s or end_s, g.reached_s is not None) for g in goals], float).reshape(-1, 3)
+    spans = np.array(
+        [(g.set_s, end_s if g.reached_s is None else g.reached_s, g.reached_s is not None) for g in goals], float
+    ).reshape(-1, 3)
     held_s = np.interp(spans[:, :2], motion.time_s, (~scored).cumsum() * TICK_S)  # a hold is no part of a wait
     waits = np.column_stack([np.diff(spans[:, :2] - held_s).clip(0), spans[:, 2]])
     values["goals_per_min"] = 60 * waits[:, 1].sum() / seconds if goals and seconds else np.nan

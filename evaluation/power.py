@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from evaluation.gap import Histograms, Stack, Values, histograms, stacks
 from evaluation.metrics import Scoring, Summary
+from evaluation.resampling import bootstrap, half_width
 from evaluation.score import shares, spread
 from tracking.tank import Tank
 
 _NODES = 256
+_RESAMPLED, _ROUNDS = 12, 20  # studies, and resamples of each
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,54 +30,87 @@ class Power:
     models: list[str]
     counts: list[int]  # of fish per probe
     first: np.ndarray  # (models, counts): the share of studies in which the planted model came first
+    winner: np.ndarray  # and in which it could also be separated from every other
     rivals: list[list[str | None]]  # the same shape: the model that most often came first instead
 
-    def needed(self, share: float) -> int | None:
+    def needed(self, share: float, to_win: bool = False) -> int | None:
         """The least count from which on every model reaches this share."""
-        enough = np.logical_and.accumulate((self.first.min(axis=0) >= share)[::-1])[::-1]
+        worst = (self.winner if to_win else self.first).min(axis=0)
+        enough = np.logical_and.accumulate((worst >= share)[::-1])[::-1]
         return self.counts[enough.argmax()] if enough.any() else None
 
 
 def power(
     banks: Sequence[Bank], tank: Tank, scoring: Scoring, counts: Sequence[int], studies: int, rng: np.random.Generator
 ) -> Power:
-    """The ranking's own score, for `studies` studies of each size and each planted model at once."""
-    models = list(banks[0].simulated)
-    # One stack holds them all: the planted trials by model and probe, then the simulated ones likewise.
-    parts = [getattr(bank, side)[model] for side in ("planted", "simulated") for model in models for bank in banks]
-    starts, sizes = (
-        numbers.reshape(2, len(models), len(banks))
-        for numbers in (np.cumsum([0, *map(len, parts[:-1])]), np.array([*map(len, parts)]))
-    )
-    trials = [trial for part in parts for trial in part]
-    measures = {m: _binned(s, [t.values[m.metric] for t in trials]) for m, s in stacks(trials, tank, scoring).items()}
-    expected = {
-        m: np.array([stack.cdf(np.ones((1, n)), at) for at, n in zip(starts[1].flat, sizes[1].flat, strict=True)])
-        for m, stack in measures.items()
-    }
-    first, rivals = np.zeros((len(models), len(counts))), list[list[str | None]]()
-    for truth in range(len(models)):
-        rivals.append([])
-        for c, count in enumerate(counts):
-            drawn = [rng.multinomial(count, np.full(n, 1 / n), studies).astype(np.float32) for n in sizes[0, truth]]
-            gaps = np.zeros((len(measures), len(models), len(banks), studies))
-            for i, (m, stack) in enumerate(measures.items()):
-                scale = spread(m, stack, np.hstack(drawn), tank, scoring, starts[0, truth, 0])
-                for p, weights in enumerate(drawn):
-                    found = stack.cdf(weights, starts[0, truth, p])
-                    gaps[i, :, p] = stack.distances(found, expected[m][p :: len(banks)]) / scale
-            # As in a ranking, what a side lacks under a probe is dropped for every model.
-            supplied = np.isfinite(gaps).all(axis=1).reshape(len(measures), -1)
-            kinds, kind = np.unique(supplied, axis=1, return_inverse=True)
-            weight = np.zeros(kinds.shape)
-            for k, mask in enumerate(kinds.T):
-                weight[mask, k] = shares([m for m, there in zip(measures, mask, strict=True) if there])
-            scores = (np.nan_to_num(gaps) * weight[:, kind].reshape(len(measures), 1, len(banks), -1)).sum(axis=(0, 2))
-            ahead = scores == scores.min(axis=0)
-            wins = (ahead / ahead.sum(axis=0)).mean(axis=1)
-            first[truth, c], wins[truth] = wins[truth], 0
-            rivals[-1].append(models[wins.argmax()] if wins.any() else None)
-    return Power(models, list(counts), first, rivals)
+    """The ranking's own score, for `studies` studies of each size and each planted model at once.
+
+    Resampling every one of them would take too long. So a lead is set against the standard error that resampling gives
+    on average, in the first few.
+    """
+    scorer, models = _Scorer(banks, tank, scoring, rng), list(banks[0].simulated)
+    first, winner = np.zeros((2, len(models), len(counts)))
+    rivals: list[list[str | None]] = [[] for _ in models]
+    for truth, (c, count) in product(range(len(models)), enumerate(counts)):
+        picks = [rng.integers(len(bank.planted[models[truth]]), size=(studies, count)) for bank in banks]
+        scores = scorer.scores(truth, picks, picks, resampled=False)
+        ahead = scores == scores.min(axis=0)
+        wins = (ahead / ahead.sum(axis=0)).mean(axis=1)
+        first[truth, c], wins[truth] = wins[truth], 0
+        rivals[truth].append(models[wins.argmax()] if wins.any() else None)
+
+        few = [own[np.arange(_RESAMPLED * _ROUNDS) // _ROUNDS % studies] for own in picks]
+        again = [np.take_along_axis(own, rng.integers(count, size=(len(own), max(count - 1, 1))), 1) for own in few]
+        resamples = scorer.scores(truth, again, few, resampled=True).reshape(len(models), _RESAMPLED, _ROUNDS)
+        margin = half_width(resamples - resamples[truth], len(banks) * max(count - 1, 1)).mean(axis=1)
+        winner[truth, c] = np.delete(scores - scores[truth] > margin[:, None], truth, axis=0).all(axis=0).mean()
+    return Power(models, list(counts), first, winner, rivals)
+
+
+class _Scorer:
+    """One stack holds all trials: the planted ones by model and probe, then the simulated ones likewise."""
+
+    def __init__(self, banks: Sequence[Bank], tank: Tank, scoring: Scoring, rng: np.random.Generator) -> None:
+        self._tank, self._scoring, models = tank, scoring, list(banks[0].simulated)
+        parts = [getattr(bank, side)[model] for side in ("planted", "simulated") for model in models for bank in banks]
+        self._starts, self._sizes = np.reshape(
+            [np.cumsum([0, *map(len, parts[:-1])]), [*map(len, parts)]], (2, 2, len(models), len(banks))
+        )
+        trials = [trial for part in parts for trial in part]
+        self._stacks = {
+            m: _binned(stack, [trial.values[m.metric] for trial in trials])
+            for m, stack in stacks(trials, tank, scoring).items()
+        }
+        # Of each model under each probe: its distribution, then that in each resample of its simulations.
+        rows = [np.vstack([np.ones(n), bootstrap(n, _ROUNDS, rng)]) for n in self._sizes[1].flat]
+        self._expected = {
+            m: np.array([stack.cdf(weights, at) for weights, at in zip(rows, self._starts[1].flat, strict=True)])
+            for m, stack in self._stacks.items()
+        }
+
+    def scores(self, truth: int, picks: list[np.ndarray], scaled_by: list[np.ndarray], resampled: bool) -> np.ndarray:
+        """(models, studies), from each probe's planted trials (studies, fish)."""
+        (models, probes), starts = self._sizes.shape[1:], self._starts[0, truth]
+        drawn, whole = (list(map(_tally, side, self._sizes[0, truth])) for side in (picks, scaled_by))
+        rows = 1 + np.arange(len(picks[0])) % _ROUNDS if resampled else [0]
+        gaps = np.zeros((len(self._stacks), models, probes, len(picks[0])))
+        for i, (m, stack) in enumerate(self._stacks.items()):
+            scale = spread(m, stack, np.hstack(whole), self._tank, self._scoring, starts[0])
+            for p in range(probes):
+                expected = self._expected[m][p::probes][:, rows]
+                gaps[i, :, p] = stack.distances(stack.cdf(drawn[p], starts[p]), expected) / scale
+        # As in a ranking, what a side lacks under a probe is dropped for every model.
+        supplied = np.isfinite(gaps).all(axis=1).reshape(len(gaps), -1)
+        kinds, kind = np.unique(supplied, axis=1, return_inverse=True)
+        weight = np.zeros(kinds.shape)
+        for k, mask in enumerate(kinds.T):
+            weight[mask, k] = shares([m for m, there in zip(self._stacks, mask, strict=True) if there])
+        return (np.nan_to_num(gaps) * weight[:, kind].reshape(len(gaps), 1, probes, -1)).sum(axis=(0, 2))
+
+
+def _tally(picks: np.ndarray, trials: int) -> np.ndarray:
+    cells = picks + trials * np.arange(len(picks))[:, None]
+    return np.bincount(cells.ravel(), minlength=trials * len(picks)).reshape(len(picks), trials).astype(np.float32)
 
 
 def _binned(stack: Stack, values: list[float]) -> Stack:

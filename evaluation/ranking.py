@@ -1,7 +1,8 @@
 """Score every model under every probe, and rank the models."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -110,24 +111,30 @@ def rank_models(
     scales = spreads(stacks(everything, tank, scoring), len(everything), tank, scoring)
     animals = sorted({trial.animal for trial in everything})
     weights, degrees = animal_weights([[trial.animal for trial in probe.real] for probe in probes], rounds, rng)
+    met = Counter(animal for probe in probes for animal in {trial.animal for trial in probe.real})
     notes, gaps = _remarks(scales, everything, fewest), []
     scaled: dict[str, list[_Gaps]] = {model: [] for model in models}
     joints: dict[str, list[tuple[float, float] | None]] = {model: [] for model in models}
     for probe, own in zip(probes, weights, strict=True):
         cells = [Cell(probe, model, tank, scoring, own, rng) for model in models]
         measures = [m for m in scales if all(np.isfinite(cell.masses(m)).all() for cell in cells)]
-        if lacking := _labels(measure.metric for measure in set(scales) - set(measures)):
-            notes.append(f"Under {probe.name}, {lacking} is dropped for every model: a side has no value for it.")
+        if lacking := set(scales) - set(measures):
+            blamed = [c.model for c in cells if any(np.isnan(c.masses(m)[1]).any() for m in lacking)]
+            notes.append(
+                f"Under {probe.name}, {_labels(measure.metric for measure in lacking)} is dropped for every model: "
+                + (f"there is no value for it from {' or '.join(blamed)}." if blamed else "the trials lack it.")
+            )
         if not shares(measures).any():
             raise InputError("these trials supply no metric; check that the fish was tracked")
         together = {m.metric: scales[m] for m in measures if m.level == "per_trial" and METRICS[m.metric].family}
         for cell in cells:
             found = {measure: cell.compare(measure, animals) for measure in measures}
-            scaled[cell.model].append({m: Estimate.mean([found[m]], [1 / scales[m]]) for m in measures})
+            in_sd = {m: Estimate(*(part / scales[m] for part in found[m])) for m in measures}
+            scaled[cell.model].append(_in_step(in_sd) if any(met[animal] > 1 for animal in cell.animals) else in_sd)
             joints[cell.model].append(cell.joint(together))
             for m, estimate in found.items():
                 excess = float(np.diff(cell.masses(m), axis=0)[0] @ cell.stacks[m].nodes)
-                gap, low, high, floor = astuple(_score(estimate, degrees))
+                gap, low, high, floor = vars(_score(estimate, len(cell.animals) - 1)).values()
                 gaps.append(Gap(cell.model, probe.name, *m, gap, low, high, floor, scales[m], excess))
 
     overall = {model: _overall(scaled[model]) for model in models}
@@ -137,6 +144,7 @@ def rank_models(
     standings = []
     for model in order:
         own_probes = [found for found, probe in zip(scaled[model], probes, strict=True) if probe.trained_on == model]
+        own_animals = {trial.animal for probe in probes if probe.trained_on == model for trial in probe.real}
         by_metric = _by_metric(scaled[model])
         joint = np.mean([j for j in joints[model] if j], axis=0).tolist() if all(joints[model]) else [None, None]
         standings.append(
@@ -152,7 +160,7 @@ def rank_models(
                 by_probe={p.name: float(_overall([one]).gap) for p, one in zip(probes, scaled[model], strict=True)},
                 by_family={f: float(_overall(part).gap) for f in FAMILIES if (part := _only(scaled[model], {f}))},
                 by_metric={name: float(estimate.gap) for name, estimate in by_metric.items()},
-                own_policy=_score(_overall(own_probes), degrees) if own_probes else None,
+                own_policy=_score(_overall(own_probes), len(own_animals) - 1) if own_probes else None,
             )
         )
     families = list(standings[0].by_family)
@@ -166,6 +174,16 @@ def rank_models(
 
 def _overall(by_probe: Sequence[_Gaps]) -> Estimate:
     return Estimate.mean([Estimate.mean(list(found.values()), shares(list(found))) for found in by_probe])
+
+
+def _in_step(found: _Gaps) -> _Gaps:
+    """With the pretend studies sorted by their score.
+
+    Chance does not average out over probes that share their animals, but simulations are of new individuals. Sorted,
+    the probes' luck goes together entirely, which errs on the side of finding no difference.
+    """
+    order = _overall([found]).null.argsort()
+    return {measure: estimate._replace(null=estimate.null[order]) for measure, estimate in found.items()}
 
 
 def _only(by_probe: Sequence[_Gaps], families: set[str]) -> list[_Gaps]:
@@ -182,12 +200,12 @@ def _order(scores: dict[str, np.ndarray]) -> list[str]:
     return sorted(scores, key=lambda model: float(scores[model]))
 
 
-def _score(estimate: Estimate, degrees: int) -> Score:
+def _score(estimate: Estimate, degrees: float) -> Score:
     gap = float(estimate.gap)
     return Score(gap, *interval(gap, estimate.resamples, degrees), float(estimate.null.mean()))
 
 
-def _separated(best: Estimate, other: Estimate, degrees: int) -> bool:
+def _separated(best: Estimate, other: Estimate, degrees: float) -> bool:
     """W1 alone favours a model with too little spread when fish are few, so the Cramér distance must agree."""
     clear = other.gap - best.gap > half_width(other.resamples - best.resamples, degrees)
     return bool(clear and other.cramer > best.cramer)

@@ -6,10 +6,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 
-def animal_weights(animals: Sequence[Sequence[str]], rounds: int, rng: np.random.Generator) -> tuple[list, int]:
+def animal_weights(animals: Sequence[Sequence[str]], rounds: int, rng: np.random.Generator) -> tuple[list, float]:
     """Bootstrap weights (rounds, trials) for each probe, from each trial's animal; and the degrees of freedom.
 
-    An animal's trials stay together, across probes too. Probes that share no animal are resampled apart.
+    An animal's trials stay together, across probes too. Probes that share no animal are resampled apart. Of n
+    animals n - 1 are drawn, which gives the variance of a mean without bias. The degrees are Satterthwaite's.
     """
     groups: list[set[str]] = []
     for own in map(set, animals):
@@ -18,12 +19,13 @@ def animal_weights(animals: Sequence[Sequence[str]], rounds: int, rng: np.random
     columns = [[names.index(name) for name in own] for own in animals]
     drawn = np.zeros((rounds, len(names)))
     while (again := np.any([~drawn[:, own].any(axis=1) for own in columns], axis=0)).any():
-        drawn[again] = np.hstack([bootstrap(len(group), again.sum(), rng) for group in groups])
-    return [drawn[:, own] for own in columns], len(names) - len(groups)
+        drawn[again] = np.hstack([bootstrap(len(group), again.sum(), rng, len(group) - 1) for group in groups])
+    sizes = np.array([len(group) for group in groups])
+    return [drawn[:, own] for own in columns], float((1 / sizes).sum() ** 2 / (1 / sizes**2 / (sizes - 1)).sum())
 
 
-def bootstrap(n: int, rounds: int, rng: np.random.Generator) -> np.ndarray:
-    picks = rng.integers(n, size=(rounds, n)) + n * np.arange(rounds)[:, None]
+def bootstrap(n: int, rounds: int, rng: np.random.Generator, draws: int | None = None) -> np.ndarray:
+    picks = rng.integers(n, size=(rounds, draws or n)) + n * np.arange(rounds)[:, None]
     return np.bincount(picks.ravel(), minlength=rounds * n).reshape(rounds, n).astype(float)
 
 
@@ -46,12 +48,12 @@ def pretend_studies(animals: np.ndarray, repeats: int, rounds: int, rng: np.rand
     return weights.reshape(rounds, -1)
 
 
-def half_width(resamples: np.ndarray, degrees: int) -> np.ndarray:
+def half_width(resamples: np.ndarray, degrees: float) -> np.ndarray:
     """t times the standard error, at 95 %. Resamples run along the last axis."""
     return stdtrit(degrees, 0.975) * resamples.std(axis=-1, ddof=1)
 
 
-def interval(gap: float, resamples: np.ndarray, degrees: int) -> tuple[float, float]:
+def interval(gap: float, resamples: np.ndarray, degrees: float) -> tuple[float, float]:
     """A 95 % interval. Percentiles of the resamples would miss small gaps.
 
     W1 is biased upwards, by about twice what the bootstrap shows. And where it is biased, it is folded at zero, which

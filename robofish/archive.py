@@ -24,7 +24,7 @@ from tracking.tank import Tank
 from tracking.track import Track
 
 RECORDED, PAIRS = "recorded paths", "pairs"
-MIN_TRACKED_S = 1.0
+MIN_TRACKED_S, MIN_COVERAGE = 1.0, 0.5
 CONTROLLERS = {"approach-and-lead": approach_and_lead}
 
 
@@ -36,6 +36,7 @@ class Group:
     policy: Policy | None
     summaries: list[Summary] = field(default_factory=list)
     conditions: list[Conditions] = field(default_factory=list)
+    masks: list[np.ndarray] = field(default_factory=list)  # (2, scored ticks): where robot and fish were tracked
     recordings: list[Recording] = field(default_factory=list)
 
     @property
@@ -106,6 +107,8 @@ def gather(paths: Sequence[Path], intake: Intake, scoring: Scoring) -> Evidence:
             reason = f"it is incomplete ({'; '.join(event.text for event in track.events[-1:])})"
         elif (summary := summarise(track, scoring)).coverage * summary.seconds < MIN_TRACKED_S:
             reason = "its agents were tracked in the tank for under a second"
+        elif summary.coverage < MIN_COVERAGE:
+            reason = f"it was tracked for only {summary.coverage:.0%} of its scored time"
         elif not track.status.any(axis=0).all():
             reason = "it has no lure, and every model needs a partner; trials.csv has its figures"
             lone.append(summary)
@@ -134,6 +137,8 @@ def gather(paths: Sequence[Path], intake: Intake, scoring: Scoring) -> Evidence:
         raise InputError(" ".join([f"a ranking needs {MIN_ANIMALS} or more animals under one probe.", *reasons]))
     if intake.controller and not any(group.policy and group.recordings for group in usable):
         raise InputError("--controller is for robot trials that hold no policy, and none of these is; leave it out")
+    if any("has not moved" in one.reason for one in left_out):
+        notes.append("Fish that froze are left out, but model fish that freeze are not; compare with --incomplete.")
     one_kind_of_fish(trial.origin for group in usable for trial in group.summaries)
     notes += Cleaning.total(trial.cleaning for group in usable for trial in group.summaries).notes()
     return Evidence(one_tank(list(examples.values())), usable, list(dict.fromkeys(notes)), trials, lone, left_out)
@@ -159,8 +164,9 @@ def _join(
 ) -> None:
     archive, pair, recording = Archive.of(track), not track.indices("robot"), None
     key = (archive.policy, archive.conditions.setup) if archive else None if pair else track.condition
+    motion = resample(track, scoring.max_speed_cm_s)
     if not (archive or pair):
-        recording = Recording.of(track, motion := resample(track, scoring.max_speed_cm_s))
+        recording = Recording.of(track, motion)
         archive = CONTROLLERS[controller](track, motion) if controller else None
     if key not in groups:
         name = PAIRS if pair else track.condition or controller or RECORDED
@@ -169,7 +175,11 @@ def _join(
             f"{name} ({namesakes + 1})" if namesakes else name, archive.load_policy() if archive else None
         )
     groups[key].summaries.append(summary)
-    groups[key].conditions += [archive.conditions] if archive else []
+    if archive:
+        groups[key].conditions.append(archive.conditions)
+        groups[key].masks.append(
+            motion.valid[track.indices("robot") + track.indices("fish")][:, track.scored(motion.time_s)]
+        )
     groups[key].recordings += [recording] if recording else []
 
 

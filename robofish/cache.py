@@ -4,6 +4,8 @@ import dataclasses
 import hashlib
 import json
 import os
+import pickle
+import secrets
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
@@ -20,6 +22,7 @@ from pydantic import BaseModel
 
 from evaluation.metrics import Summary
 from robofish.names import Candidate
+from sim.fish.model import FishModel
 from sim.trials import swim_in_pairs
 from tracking.motion import Cleaning
 from tracking.tank import Tank
@@ -46,10 +49,11 @@ def digest(*parts: Any) -> str:
 
 
 def model_digest(candidate: Candidate) -> str:
-    """Of our code, the model's, and its parameters. A short swim also shows whatever else it has loaded."""
+    """Of our code, the model's, and its parameters. A short swim shows much of what else it may depend on."""
     swims = swim_in_pairs(candidate.model, Tank.parse("60x60"), [4.0] * 4, np.random.default_rng(0))
     facts = {name: fact for name, fact in candidate.describe().items() if name != "name"}
-    return digest(_own_code(), _sources(_plugin_files(type(candidate.model))), facts, [track.poses for track in swims])
+    plugin = _plugin(candidate.model) if not type(candidate.model).__module__.startswith("sim.") else None
+    return digest(_own_code(), plugin, facts, [track.poses for track in swims])
 
 
 @cache
@@ -61,16 +65,30 @@ def _own_code() -> str:
     return digest(_sources(files), version("numpy"), version("numba"))
 
 
-def _plugin_files(kind: type) -> list[Path]:
-    """Its package; or for a lone module, every module that has been imported from beside it."""
+def _plugin(model: FishModel) -> str:
+    """Its state, and its package, or for a lone module all that was imported from its folder and those below.
+
+    What cannot be told apart, such as a class from a notebook, gets a digest that never comes again.
+    """
     files = []
-    for name in {base.__module__.partition(".")[0] for base in kind.__mro__} - {"sim", "abc", "builtins"}:
+    for name in {base.__module__.partition(".")[0] for base in type(model).__mro__} - {"sim", "abc", "builtins"}:
         module = sys.modules[name]
-        files += [file for root in getattr(module, "__path__", ()) for file in Path(root).rglob("*.py")]
-        if not hasattr(module, "__path__") and (own := getattr(module, "__file__", None)):
-            loaded = (Path(file) for m in list(sys.modules.values()) if (file := vars(m).get("__file__")))
-            files += [file for file in loaded if file.parent == Path(own).parent]
-    return files
+        if hasattr(module, "__path__"):
+            files += [file for root in module.__path__ for file in Path(root).rglob("*.py")]
+        elif own := getattr(module, "__file__", None):
+            loaded = (
+                Path(file) for m in list(sys.modules.values()) if (file := getattr(m, "__dict__", {}).get("__file__"))
+            )
+            files += [
+                Path(own),
+                *(f for f in loaded if f.is_relative_to(Path(own).parent) and "site-packages" not in f.parts),
+            ]
+        else:
+            return secrets.token_hex()
+    try:
+        return digest(_sources(files), pickle.dumps(vars(model)))
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return secrets.token_hex()
 
 
 def _sources(files: Iterable[Path]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -28,17 +29,26 @@ class Task:
     repeats: int
     policy: Policy | None = None
     conditions: Sequence[Conditions] = ()
+    masks: Sequence[np.ndarray] = ()  # a simulation is measured only where its trial could be
     recordings: Sequence[Recording] = ()
     window_s: float = 0.0
 
     def run(self, model: FishModel, repeats: int, scoring: Scoring, rng: np.random.Generator) -> list[Summary]:
         if self.policy:
-            return [summarise(track, scoring) for track in lead(model, self.policy, [*self.conditions] * repeats, rng)]
+            tracks = lead(model, self.policy, [*self.conditions] * repeats, rng)
+            masks: list[np.ndarray | None]
+            masks = [_fitted(mask, one.ticks + 1) for mask, one in zip(self.masks, self.conditions, strict=False)]
+            return [summarise(track, scoring, mask) for track, mask in zip(tracks, cycle(masks or [None]))]
         if self.recordings:
             tracks = replay(model, self.recordings, repeats, self.window_s, rng)
             twins = zip(tracks, [*self.recordings] * repeats, strict=True)
             return [summarise(track, scoring, real.valid.T) for track, real in twins]
         return [summarise(track, scoring) for track in swim_in_pairs(model, self.tank, [*self.seconds] * repeats, rng)]
+
+
+def _fitted(mask: np.ndarray, ticks: int) -> np.ndarray:
+    """A real rig's ticks keep time with its camera, so their count can differ by a few."""
+    return mask[:, np.linspace(0, mask.shape[1] - 1, ticks).round().astype(int)]
 
 
 def simulate_cells(

@@ -143,7 +143,7 @@ class Comparison:
         seconds = [trial.seconds for trial in group.summaries]
         task = Task(group.name, evidence.tank, seconds, max(-(-self.simulations // len(seconds)), MIN_REPEATS))
         if group.policy:
-            return replace(task, policy=group.policy, conditions=group.conditions)
+            return replace(task, policy=group.policy, conditions=group.conditions, masks=group.masks)
         return replace(task, recordings=group.recordings, window_s=self.window_s)
 
 

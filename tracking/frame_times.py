@@ -23,6 +23,8 @@ class FrameTimes:
             raise InputError("found both --fps and --times; give one of them")
         if fps is not None and not 1 / MAX_STEP_S <= fps <= 10_000:
             raise InputError(f"--fps is {fps:g}; expected {1 / MAX_STEP_S:g} to 10000 frames a second")
+        if fps is not None and (before := video.missing()):
+            raise InputError(f"{video.path} lacks images after {before}; give each image's time with --times")
         self._video, self._fps, self._file = video, fps, file
         self._listed = None if file is None else _read(file)
         self.rate = fps or video.fps if self._listed is None else 1 / float(np.median(np.diff(self._listed)))
@@ -49,6 +51,8 @@ class FrameTimes:
 
     def describe(self, time_s: np.ndarray) -> str:
         """Where these times, as they were given out, came from."""
+        if np.isnan(time_s[0]) and (before := self._video.missing()):
+            return f"Images are missing after {before}, so no frame rate will fit this track. Give --times."
         if np.isnan(time_s[0]):
             return "Images have no times, so time_s is empty. Give --fps or --times, here or when the track is read."
         if self._fps:

@@ -45,6 +45,13 @@ class Video:
     def __iter__(self) -> Iterator[tuple[float, np.ndarray]]:
         return self._alike(1)
 
+    def missing(self) -> str | None:
+        """The image after which the count first skips some, if it does."""
+        numbers = [int(digits[-1]) for image in self._images if (digits := re.findall(r"\d+", image.stem))]
+        steps = np.diff(numbers)
+        skips = np.flatnonzero(steps > 1) if len(steps) and np.median(steps) == 1 else []
+        return self._images[skips[0]].name if len(skips) else None
+
     def sample(self, count: int) -> list[np.ndarray]:
         """Up to `count` frames, spread evenly over the whole."""
         total = self._count or sum(1 for _ in self)

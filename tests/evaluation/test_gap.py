@@ -63,9 +63,9 @@ def test_an_animals_trials_stay_together_across_probes(rng):
     (first, second, third), degrees = animal_weights([["a", "a", "b"], ["b", "c"], ["x", "y"]], 200, rng)
     assert (first[:, 0] == first[:, 1]).all()
     assert (first[:, 2] == second[:, 0]).all()
-    assert (third.sum(axis=1) == 2).all()
+    assert (third.sum(axis=1) == 1).all()
     assert first.any(axis=1).all() and second.any(axis=1).all()
-    assert degrees == 3
+    assert degrees == pytest.approx((1 / 3 + 1 / 2) ** 2 / (1 / 18 + 1 / 4))
 
 
 def test_replays_follow_their_trial(rng):

@@ -111,3 +111,15 @@ def test_power_predicts_what_the_ranking_does_on_fresh_fish(fish, rng):
         for name in [*speeds] * 40
     ]
     assert np.mean(right) == pytest.approx(curve.first[:, 1].mean(), abs=0.12)
+
+
+def test_a_small_probe_borrows_no_certainty_from_a_large_one(fish, rng):
+    small, large = Probe("s", fish(3), {"m": fish(60, 12)}), Probe("l", fish(18), {"m": fish(72, 12)})
+    alone, beside = (rank_models(probes, TANK, SCORING, rng).gaps[0] for probes in ([small], [small, large]))
+    assert beside.high == pytest.approx(alone.high, rel=0.1)
+
+
+def test_the_same_fish_under_more_probes_is_no_more_evidence(fish, rng):
+    probe = Probe("p", fish(8), {"m": fish(160, 9.5)})
+    once, often = (rank_models([probe] * n, TANK, SCORING, rng).standings[0].p_same for n in (1, 4))
+    assert 0.03 < once == pytest.approx(often, abs=0.06)

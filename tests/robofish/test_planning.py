@@ -44,7 +44,8 @@ def study(robofish, tmp_path_factory):
 def test_power_gives_a_curve_and_a_number(robofish, study):
     output = robofish(study, "power", ".")
     result = json.loads((study / "power/power.json").read_text())
-    assert f"{result['fish_per_probe']} fish per probe, {2 * result['fish_per_probe']} in all" in output
+    first, winner = result["fish_per_probe"].values()
+    assert first <= winner and f"clear winner takes {winner} fish per probe, {2 * winner} in all" in output
     assert all(curve[-1] > 0.98 and curve[-1] >= curve[0] for curve in result["first"].values())
     assert "<svg" in (study / "power/power.svg").read_text()
 
