@@ -38,7 +38,8 @@ def try_out(
     """Each row of `probes` meets the same individuals, starts and robots, so that luck does not rank the probes."""
     rng, n = np.random.default_rng(seed), len(probes) * fish
     tanks, starts = np.arange(n).reshape(-1, fish), np.tile(Starts(setup).draw(fish, rng), (len(probes), 1, 1))
-    responses = rng.uniform(*setup.robot.response.row() * RESPONSE_FACTORS, (fish, 4))
+    low, high = setup.robot.response.row() * RESPONSE_FACTORS
+    responses = rng.uniform(low, high, (fish, 4))
     policy = Provocation({"numbers": probes.repeat(fish, axis=0)}, {}, batch=True)
     simulator = Simulator(setup, model, policy, n, rng)
     simulator.reset(tanks.ravel(), starts, np.tile(responses, (len(probes), 1)))
