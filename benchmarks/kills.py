@@ -21,10 +21,9 @@ KILLS = 50
 PLAN = {
     "tank": "36x36",
     "models": ["zone"],
-    "training": {"steps": 1},
     "robot": {"reach": "28x28"},
     "task": {"goal_wall_cm": 6, "goal_spacing_cm": 12, "goal_radius_cm": 3},
-    "trials": {"per_probe": 1000, "seconds": 3},
+    "trials": {"per_probe": 1000, "seconds": 3, "model_policies": False, "other_probes": ["scripted"]},
     "rig": {"body_cm": 3, "mock": {"fish": "zone", "pixels": 256}},
 }
 
@@ -32,7 +31,6 @@ with tempfile.TemporaryDirectory() as scratch:
     folder, rng, lost_s, resumed = Path(scratch), np.random.default_rng(0), [], 0
     (folder / FILE).write_text(yaml.safe_dump(yaml.safe_load(example()) | PLAN))
     robofish, study = [sys.executable, "-m", "robofish"], Study.open(folder)
-    subprocess.run([*robofish, "train", folder], check=True, stdout=subprocess.DEVNULL)
     for kill in range(KILLS):
         due = Logbook(study).pending()[:2]
         journal = study.trials / f"{due[kill % 10 == 9].name}.journal"  # now and then, a trial is let run to its end

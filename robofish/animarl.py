@@ -50,6 +50,7 @@ def train(
     effort: float,
     seed: int,
     advance: Callable[[float], None],
+    judge: Callable[[Animarl], float] | None,
 ) -> Trained:
     conditions = list(dict.fromkeys(track.condition for track in training))
     names = [training[0].agents[i].name for i in order(training[0])]
@@ -80,7 +81,7 @@ def train(
     shown, unseen = arena.until_contact(shown), arena.until_contact(unseen)
     trainer = Trainer(arena, shown, unseen, recipe, seed)
     trainer.offline(lambda share: advance(0.2 * share))
-    trainer.online(lambda share: advance(0.8 * share))
+    trainer.online(lambda share: advance(0.8 * share), (lambda team: judge(Animarl(arena, team))) if judge else None)
 
     figures = {
         "damping": [animal.damping for animal in arena.animals],

@@ -113,8 +113,9 @@ class Fit:
 
             options, share = animarl.Options.parse(self.animarl, "fit"), 0.3 * as_fish
             limit = self.scoring.max_speed_cm_s
+            judge = (lambda one: loss(self._judge(one, corpora[1]))) if as_fish else None
             trained = animarl.train(
-                training, held_out, options, limit, effort, seed, lambda s: advance(s * (1 - share))
+                training, held_out, options, limit, effort, seed, lambda s: advance(s * (1 - share)), judge
             )
             self._settings["recipe"] = trained.recipe.model_dump()
             model, self._figures, effort = trained.model, trained.figures, effort * ANIMARL_SEARCH

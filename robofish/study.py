@@ -30,7 +30,8 @@ FILE = "study.yaml"
 class Trials(Settings):
     per_probe: int = Field(ge=1, le=1000)
     seconds: float = Field(ge=1, le=7200)
-    other_probes: tuple[str, ...] = ()  # beside each model's policy
+    model_policies: bool = True  # each model's policy is a probe
+    other_probes: tuple[str, ...] = ()
     balance: tuple[str, ...] = ()  # columns of fish.csv
     per_fish: int = Field(1, ge=1)
     rest_h: float = Field(0.0, ge=0, le=10_000)
@@ -65,6 +66,8 @@ class Plan(Setup):
     def _runnable(self) -> Self:
         if len({*self.models, *self.trials.other_probes}) < len(self.models) + len(self.trials.other_probes):
             raise ValueError("a name appears twice among models and trials.other_probes")
+        if not (self.trials.model_policies or self.trials.other_probes):
+            raise ValueError("without trials.model_policies there is no probe; list one in trials.other_probes")
         if self.phases.park_cm and self.robot.reach.wall(np.array([self.phases.park_cm]))[0][0] < 0:
             raise ValueError(f"phases.park_cm is beyond the lure's reach ({self.robot.reach})")
         return self
@@ -97,7 +100,7 @@ class Study:
 
     @property
     def probes(self) -> list[str]:
-        return [*self.plan.models, *self.plan.trials.other_probes]
+        return [*self.plan.models * self.plan.trials.model_policies, *self.plan.trials.other_probes]
 
     @cached_property
     def _checks(self) -> list[Check]:

@@ -49,8 +49,8 @@ class Video:
         """The image after which the count first skips some, if it does."""
         numbers = [int(digits[-1]) for image in self._images if (digits := re.findall(r"\d+", image.stem))]
         steps = np.diff(numbers)
-        skips = np.flatnonzero(steps > 1) if len(steps) and np.median(steps) == 1 else []
-        return self._images[skips[0]].name if len(skips) else None
+        skips = len(steps) and np.median(steps) == 1 and steps.max() > 1
+        return self._images[(steps > 1).argmax()].name if skips else None
 
     def sample(self, count: int) -> list[np.ndarray]:
         """Up to `count` frames, spread evenly over the whole."""

@@ -164,7 +164,9 @@ class Doctor:
 
     def _policies(self) -> str:
         study = Study.open(self._study.folder)  # with what has just been measured
-        untrained = [name for name in study.plan.models if not study.policy_path(name).exists()]
+        untrained = [
+            name for name in study.plan.models if name in study.probes and not study.policy_path(name).exists()
+        ]
         for probe in set(study.probes) - set(untrained):
             study.policy(probe)
         return f"{len(untrained)} are still to be trained" if untrained else "all suit this rig"

@@ -67,11 +67,9 @@ class Team(nn.Module):
             for k, network in enumerate(self.members):
                 values, states[k] = network(seen[:, :, k], previous[:, :, k], flag, states[k])
                 actions[:, k] = values[0].argmax(dim=1)
-            actions[:] = explore(actions, epsilon, rng)
+            actions[:] = np.where(
+                rng.random(actions.shape) < epsilon, rng.integers(ACTIONS, size=actions.shape), actions
+            )
             return actions.copy()
 
         return act
-
-
-def explore(actions: np.ndarray, epsilon: np.ndarray | float, rng: np.random.Generator) -> np.ndarray:
-    return np.where(rng.random(actions.shape) < epsilon, rng.integers(ACTIONS, size=actions.shape), actions)

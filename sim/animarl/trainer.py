@@ -75,8 +75,13 @@ class Trainer:
             )
             advance(1 / updates)
 
-    def online(self, advance: Callable[[float], None] = lambda share: None) -> None:
-        """Each rollout starts where a demonstration does. Both are learnt from, the demonstration at no DTW cost."""
+    def online(
+        self, advance: Callable[[float], None] = lambda share: None, judge: Callable[[Team], float] | None = None
+    ) -> None:
+        """Each rollout starts where a demonstration does. Both are learnt from, the demonstration at no DTW cost.
+
+        With a `judge`, the checkpoint is chosen by its loss in place of the DTW distance.
+        """
         recipe, arena = self._recipe, self._arena
         if recipe.method == "bc" or not (rounds := recipe.online_rounds):
             return
@@ -95,7 +100,8 @@ class Trainer:
                 self._update(batches, target, optimisers, DISCOUNT, 1.05 - done / rounds)
             # DQN has no use for demonstrations, not even to choose a checkpoint.
             if done + 1 == rounds or (recipe.method != "dqn" and (done + 1) % max(rounds // CHECKS, 1) == 0):
-                best = min(best, (self._validate(), copy.deepcopy(self.team)), key=lambda pair: pair[0])
+                loss = judge(self.team) if judge else self._validate()
+                best = min(best, (loss, copy.deepcopy(self.team)), key=lambda pair: pair[0])
             advance(1 / rounds)
         self.team = best[1]
 

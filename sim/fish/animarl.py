@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from sim.animarl.arena import Arena
-from sim.animarl.locomotion import COAST, Bodies
-from sim.animarl.qnet import WIDTH, Team, explore
+from sim.animarl.locomotion import ACTIONS, COAST, Bodies
+from sim.animarl.qnet import WIDTH, Team
 from sim.fish.model import FishModel, Parameter, View
 from tracking.errors import InputError
 
@@ -15,11 +15,12 @@ from tracking.errors import InputError
 class Animarl(FishModel):
     """Each fish takes the policy and locomotion of one of the team's fish, in the team's first condition.
 
-    `vigour` multiplies its thrust, and `epsilon` is its share of random actions.
+    `vigour` multiplies its thrust. Actions are drawn from a softmax of their values, at a `temperature` in units of
+    those values' standard deviation. Always taking the best one turns small errors into rigid habits over minutes.
     """
 
     history = 2
-    parameters = {"vigour": Parameter(1, 0.25, 4, varies=True), "epsilon": Parameter(0.1, 0, 1, varies=True)}
+    parameters = {"vigour": Parameter(1, 0.25, 4, varies=True), "temperature": Parameter(0.3, 0, 1.5, varies=True)}
 
     def __init__(self, arena: Arena, team: Team) -> None:
         super().__init__()
@@ -57,12 +58,13 @@ class Animarl(FishModel):
         before, position = (np.stack([view.fish, view.neighbours[:, 0]], axis=2)[..., :2] @ [1, 1j]).swapaxes(0, 1)
         velocity = (position - before) / self.dt_s
         seen, previous = torch.from_numpy(self._here.observe(position, velocity)[:, 0]), torch.tensor(self._action)
+        luck = rng.gumbel(size=(len(position), ACTIONS)) * self.traits["temperature"][:, None]
         for k, network in enumerate(self.team.members):
             if len(own := torch.from_numpy(np.flatnonzero(self._member == k))):
                 inputs = seen[own][None], previous[own][None], torch.zeros_like(own), self._state[:, own]
                 values, self._state[:, own] = network(*inputs)
-                self._action[own.numpy()] = values[0].argmax(dim=1)
-        self._action = explore(self._action, self.traits["epsilon"], rng)
+                value, rows = values[0].numpy(), own.numpy()
+                self._action[rows] = (value + value.std(axis=1, keepdims=True) * luck[rows]).argmax(axis=1)
         damping, kick = (values[self._member] for values in self.arena.bodies)
         bearing = self.arena.bearing(position)[:, 0]
         step = Bodies(damping, kick * self.traits["vigour"]).move(velocity[:, 0], self._action, bearing) * self.dt_s

@@ -26,6 +26,10 @@ def test_the_schedule_is_balanced_in_blocks(edited):
     assert len(set(map(tuple, blocks))) > 1
 
 
+def test_a_study_can_run_one_probe_alone(edited):
+    assert edited("other_probes: []", "other_probes: [still]\n  model_policies: false").schedule() == ["still"] * 6
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

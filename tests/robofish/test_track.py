@@ -9,6 +9,7 @@ from hardware.mock.picture import Painter
 from robofish import read_track
 from robofish.video_tracking import VideoJob, track_video
 from tracking.errors import InputError
+from tracking.frame_times import FrameTimes
 from tracking.overlay import video_writer
 from tracking.tank import Tank
 from tracking.video import Video
@@ -134,3 +135,10 @@ def test_bad_input_is_refused_and_nothing_is_written(films, tmp_path, change, me
     with pytest.raises(InputError, match=message):
         track_video(VideoJob(animals=2, **{k: tmp_path / v if isinstance(v, str) else v for k, v in job.items()}))
     assert set(tmp_path.iterdir()) == before
+
+
+def test_a_folder_with_missing_images_is_not_closed_up(tmp_path):
+    for number in (1, 2, 3, 40, 41):
+        cv2.imwrite(str(tmp_path / f"{number}.png"), np.zeros((32, 32), np.uint8))
+    with pytest.raises(InputError, match=r"lacks images after 3\.png"):
+        FrameTimes(Video(tmp_path), fps=30)
