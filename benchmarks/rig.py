@@ -44,7 +44,7 @@ def rig(video_px: int = 1024, **mock: object) -> dict:
 
 
 def latency() -> None:
-    with mock_session(NETWORK, 60, realtime=True, rig=rig(pixels=2048, flaws=True)) as session:
+    with mock_session(NETWORK, 40, realtime=True, rig=rig(pixels=2048, flaws=True)) as session:
         health = trial(session).info["health"]
     print("Real time, 2048 px, video at 1024 px: frame in hand to serial write, median and 99th percentile in ms:")
     print(health["latency_ms"], {name: count for name, count in health.items() if name.endswith(("dropped", "holds"))})
@@ -52,7 +52,7 @@ def latency() -> None:
 
 def lockstep() -> None:
     for video_px in (0, 512):
-        with mock_session(NETWORK, 240, rig=rig(video_px)) as session:
+        with mock_session(NETWORK, 120, rig=rig(video_px)) as session:
             start_s, start_rig_s = time.perf_counter(), session.rigging.rig.now
             trial(session)
             pace = (session.rigging.rig.now - start_rig_s) / (time.perf_counter() - start_s)

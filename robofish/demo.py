@@ -19,7 +19,7 @@ from tracking.errors import InputError
 from tracking.storage import refuse_existing, staged
 
 QUICK = {"models": ["follow", "zone"], "trials": {"per_probe": 5, "seconds": 40}, "training": {"steps": 200_000}}
-FULL = {"models": list(MODELS), "trials": {"per_probe": 10, "seconds": 90}}
+FULL = {"models": list(MODELS), "trials": {"per_probe": 6, "seconds": 90}}
 
 
 def demo(out: Path, hidden: str, quick: bool, retrain: bool, seed: int, say: Callable[[str], None]) -> Report:

@@ -55,8 +55,8 @@ class Grbl:
         self._received, self._replies = bytearray(), list[str]()
         self._blocks: deque[_Block] = deque()
         self._speed, self._braking = 0.0, False
-        self._planned: _Vector = (-travel_mm[0] / 2, -travel_mm[1] / 2, 0.0)
-        self._segments = deque[_Vector]([self._planned] * (SEGMENT_STEPS + 1), maxlen=SEGMENT_STEPS + 1)
+        self.planned_mm: _Vector = (-travel_mm[0] / 2, -travel_mm[1] / 2, 0.0)
+        self._segments = deque[_Vector]([self.planned_mm] * (SEGMENT_STEPS + 1), maxlen=SEGMENT_STEPS + 1)
 
     @property
     def position_mm(self) -> _Vector:
@@ -121,7 +121,7 @@ class Grbl:
         """Stand here at once, with nothing planned."""
         self._blocks.clear()
         self._segments.extend([position] * (SEGMENT_STEPS + 1))
-        self._planned, self._speed, self._braking = position, 0.0, False
+        self.planned_mm, self._speed, self._braking = position, 0.0, False
 
     def _report(self) -> None:
         if self._state != "Home":
@@ -160,7 +160,7 @@ class Grbl:
         if values.get("F", 0) <= 0:
             return 22
         mm = 25.4 if 20 in modes else 1.0
-        start = self._blocks[-1].at(self._blocks[-1].length) if self._blocks else self._planned
+        start = self._blocks[-1].at(self._blocks[-1].length) if self._blocks else self.planned_mm
         end = [
             values[axis] * mm + (now if 91 in modes else 0) if axis in values else now
             for axis, now in zip("XYZ", start, strict=True)
@@ -191,13 +191,13 @@ class Grbl:
         while self._blocks and left_s > 1e-9:
             block = self._blocks[0]
             left_s -= self._run(block, left_s)
-            self._planned = block.at(block.done)
+            self.planned_mm = block.at(block.done)
             if self._braking and self._speed < 1e-6:
                 self._blocks.clear()
             elif block.length - block.done < 1e-9:
                 self._blocks.popleft()
-        self._segments.append(self._planned)
-        if not self._blocks and self.position_mm == self._planned:
+        self._segments.append(self.planned_mm)
+        if not self._blocks and self.position_mm == self.planned_mm:
             self._state, self._speed, self._braking = "Idle", 0.0, False
 
     def _run(self, block: _Block, seconds: float) -> float:

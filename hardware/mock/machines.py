@@ -38,12 +38,22 @@ class Carriage:
 
     @property
     def pose(self) -> np.ndarray:
-        x, y, heading = (self.firmware.position_mm - self._middle_mm) / MM_PER_UNIT
+        return self._in_tank(self.firmware.position_mm)
+
+    @property
+    def next_pose(self) -> np.ndarray | None:
+        """A tick from now. The motors run that far behind the planner, so no command can change it."""
+        return self._in_tank(self.firmware.planned_mm)
+
+    def _in_tank(self, position_mm: tuple[float, ...]) -> np.ndarray:
+        x, y, heading = (position_mm - self._middle_mm) / MM_PER_UNIT
         return np.array([*self._axes @ (x, y, 1), heading])
 
 
 class Cart:
     """A differential drive whose wheels slip."""
+
+    next_pose = None  # it depends on the next command
 
     def __init__(self, rng: np.random.Generator, swapped: bool = False, auto_stop_s: float = 0.2) -> None:
         self.firmware, self._rng = ArduinoBridge(auto_stop_s), rng

@@ -56,18 +56,27 @@ class Stage:
                     self._in_real_time() if self._realtime else self._in_lockstep()
 
     def _in_lockstep(self) -> None:
+        """Where the robot's next pose is settled already, the next frame is painted while the others work on this."""
         if self._hear() is None:
             return
+        self._camera.poll(5000, zmq.POLLOUT)
+        self._send(self._shoot(0.0, 0.0))
         for tick in count():
-            self._film(tick * TICK_S, 0.0)
             self._orders.send(json.dumps([tick * TICK_S, self._filmed, self._sent]).encode())
+            shot = None
+            if (settled := self._world.machine.next_pose) is not None:
+                self._world.advance(settled)
+                shot = self._shoot((tick + 1) * TICK_S, 0.0)
             if (order := self._hear()) is None:
                 return
+            self._send(shot)
             while self._received < order["sent"]:
                 if not self._take(order["sent"] - self._received):
                     return
             self._run_machine(TICK_S)
-            self._world.advance()
+            if settled is None:
+                self._world.advance()
+                self._send(self._shoot((tick + 1) * TICK_S, 0.0))
             self._obey(order)
 
     def _in_real_time(self) -> None:
@@ -80,21 +89,26 @@ class Stage:
                 self._run_machine(TICK_S / _SUBSTEPS)
             self._world.advance()
             if now_s() < start_s + (tick + 1) * TICK_S:  # when the computer is too busy, frames are lost
-                self._film(tick * TICK_S, start_s)
+                self._send(self._shoot(tick * TICK_S, start_s))
             while waiting(self._orders):
                 self._obey(json.loads(self._orders.recv()))
             if self._quit_now():
                 return
 
-    def _film(self, time_s: float, zero_s: float) -> None:
+    def _shoot(self, time_s: float, zero_s: float) -> tuple[int, bytes] | None:
+        """The newest frame and its number, if there is a new one."""
         fps = self._world.staging.fps
         newest = int(time_s * fps + 1e-6)
-        wanted = newest > self._filmed and "stall" not in self._world.faults
-        if wanted and self._camera.poll(5000 if self._filmed < 0 and not self._realtime else 0, zmq.POLLOUT):
-            pixels = self._world.film(newest / fps, time_s - newest / fps)
-            header = FRAME_HEADER.pack(newest, zero_s + newest / fps, *pixels.shape)
-            self._camera.send(header + pixels.data)
-            self._filmed = newest
+        if newest <= self._filmed or "stall" in self._world.faults:
+            return None
+        pixels = self._world.film(newest / fps, time_s - newest / fps)
+        return newest, FRAME_HEADER.pack(newest, zero_s + newest / fps, *pixels.shape) + pixels.data
+
+    def _send(self, shot: tuple[int, bytes] | None) -> None:
+        if shot:
+            with suppress(zmq.Again):  # the tracker is behind, or dead
+                self._camera.send(shot[1], zmq.NOBLOCK)
+                self._filmed = shot[0]
 
     def _take(self, size: int) -> bool:
         data = b""

@@ -71,14 +71,15 @@ class World:
             self.poses = np.vstack([self.poses, self._shoal.poses])
         self._before = self.poses
 
-    def advance(self) -> None:
-        """By one tick, through which the machine has run already."""
+    def advance(self, robot: np.ndarray | None = None) -> None:
+        """By one tick. The robot's pose at its end is where the machine now stands, unless given."""
         self._ticks += 1
         since_s, faults = self._ticks * TICK_S + 1e-9, self.staging.faults if self._shoal else ()
         before, self.faults = self.faults, {f.what for f in faults if f.at_s <= since_s < f.at_s + f.seconds}
         if "restart" in self.faults - before:
             self.machine.firmware.restart()
-        lure, last = self._setup.tank.clamp(self.machine.pose[None], 1.0), self.poses[0]
+        robot = self.machine.pose if robot is None else robot
+        lure, last = self._setup.tank.clamp(robot[None], 1.0), self.poses[0]
         if self.staging.flaws:
             lure[0, :2] += (last[:2] - lure[0, :2]) * _TRAIL_S / (_TRAIL_S + TICK_S)
         if self._setup.robot.lure == "swivel":

@@ -120,3 +120,13 @@ def test_the_middle_of_the_travel_is_found_whichever_way_the_axes_run(homed_mm, 
     bench.read = lambda size: b"".join(replies.pop(0) for _ in replies[:])
     bench.perform(bench.robot.connect())
     assert bench.robot.poll(bench.now)[1][0] == pytest.approx((homed_mm - middle_mm) / 10)
+
+
+def test_no_command_changes_where_the_gantry_is_a_tick_later(rng):
+    bench = Bench(GANTRY)
+    bench.start_at(np.zeros(3))
+    for command in rng.normal(0, 8, (200, 3)):
+        settled = bench.machine.next_pose
+        bench.robot.drive(command) if command[2] < 10 else bench.robot.halt()
+        bench.tick()
+        assert (bench.machine.pose == settled).all()

@@ -1,6 +1,7 @@
 """Each fault, on both robots, while the robot leads at speed."""
 
 import errno
+import time
 
 import numpy as np
 import pytest
@@ -84,10 +85,13 @@ def test_other_ends(lab, drive, reason):
         elif reason == "stop key":
             lab.rig.orders.put(Stopped("the stop key was pressed"))
         elif reason == "No space":
+            while lab.journal._lines:  # the writer keeps wall time, and this rig is faster
+                time.sleep(0.01)
+            time.sleep(0.05)
             lab.journal._file.write = full
             lab.journal.event(lab.now, "never written")
             while not lab.journal._error:
-                pass
+                time.sleep(0.01)
         else:
             lab.receive, lab.rig.feed._check = lambda timeout_s: [], dead
 

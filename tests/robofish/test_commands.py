@@ -53,7 +53,7 @@ def test_trials_without_a_policy_are_replayed(robofish, demo, tmp_path):
     assert ranked(tmp_path / "r")["ranking"][0]["model"] == "follow"
     robofish(tmp_path, "simulate", "--model", "zone", "--replay", demo / "trials", "--trials", 2, "--out", "again")
     real, replayed = read_track(demo / "trials/trial-003.hdf5"), read_track(tmp_path / "again/trial-003-002.hdf5")
-    assert replayed.poses[:, 0, :2] == pytest.approx(real.poses[:, 0, :2], abs=1e-6)
+    assert replayed.poses[:, 0, :2] == pytest.approx(real.poses[real.scored(real.time_s), 0, :2], abs=1e-6)
 
 
 def test_unsound_sets_of_trials_are_refused(robofish, circling, tmp_path):

@@ -55,7 +55,12 @@ def test_a_plug_in_trains_runs_and_ranks_in_a_study(robofish, followed, tmp_path
     shutil.copy(followed / "mine.py", tmp_path / "study")
     shutil.copytree(followed / "shy-fit", tmp_path / "study/fit")
     path, name = tmp_path / "study/study.yaml", "mine:Shy@fit"
-    changes = {"models": [name], "training": {"steps": 1}, "rig": {"mock": {"fish": name}}, "species": "zebrafish"}
+    changes = {
+        "models": [name],
+        "training": {"steps": 1},
+        "rig": {"body_cm": 3, "mock": {"fish": name}},
+        "species": "zebrafish",
+    }
     plan = yaml.safe_load(path.read_text()) | changes | {"trials": {"per_probe": 2, "seconds": 10}}
     path.write_text(yaml.safe_dump(plan))
     robofish(tmp_path, "train", "study")
@@ -130,5 +135,5 @@ def test_a_shipped_policy_suits_the_example_study_and_its_model(name, tmp_path):
 
 def test_the_python_example_of_the_reference_runs():
     names = {}
-    exec(blocks("reference.md", "python")[0], names)
+    exec(blocks("reference.md", "python")[1], names)
     assert names["env"].observation_space.contains(names["observation"])
