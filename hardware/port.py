@@ -10,6 +10,7 @@ import serial
 from tracking.errors import RigError
 
 _MAX_LINE = 512
+_JAMMED_S = 1.0  # pyserial also counts the time for which a busy computer holds us up, so this cannot be short
 
 
 class Port(Protocol):
@@ -24,7 +25,7 @@ class Port(Protocol):
 def open_port(name: str, baud: int, timeout_s: float = 0.0) -> Iterator[Port]:
     """A device such as COM3 or /dev/ttyUSB0, or one of pyserial's URLs."""
     try:
-        port = serial.serial_for_url(name, baud, timeout=timeout_s, write_timeout=0.02, exclusive=True)
+        port = serial.serial_for_url(name, baud, timeout=timeout_s, write_timeout=_JAMMED_S, exclusive=True)
     except (OSError, ValueError) as error:
         raise RigError(f"cannot open the port {name} ({error}); check the cable, and close other programs") from None
     with port:
