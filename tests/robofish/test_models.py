@@ -73,8 +73,8 @@ def test_a_plug_in_trains_runs_and_ranks_in_a_study(robofish, followed, tmp_path
 
     path.write_text(yaml.safe_dump(plan | {"task": {"goal_radius_cm": 7}}))
     robofish(tmp_path, "train", "study", fails="task.goal_radius_cm was 5.0 and is 7.0")
-    path.write_text(yaml.safe_dump(plan | {"rig": {"mock": {"fish": "zone"}}}))
-    robofish(tmp_path, "run", "study", fails="Undo the change")
+    path.write_text(yaml.safe_dump(plan | {"rig": {"body_cm": 3, "mock": {"fish": "zone"}}}))
+    robofish(tmp_path, "run", "study", fails="undo the change")
 
 
 def test_another_tank_gets_a_warning(robofish, tmp_path):
