@@ -34,7 +34,7 @@ def speed(name: str, policy: Network, tanks: int, ticks: int) -> float:
 
 def measure() -> list[tuple[str, float, float]]:
     policy = train(SETUP, find_model("zone").model, 200_000, 0, {"name": "zone"})
-    return [(name, speed(name, policy, TANKS, 1000), speed(name, policy, 1, 2500)) for name in MODELS]
+    return [(name, speed(name, policy, TANKS, 500), speed(name, policy, 1, 1000)) for name in MODELS]
 
 
 if __name__ == "__main__":
