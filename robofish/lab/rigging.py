@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import TypeVar
 
 from hardware import gantry, wheels
@@ -72,8 +73,7 @@ def open_rig(study: Study, realtime: bool = False, calibrating: bool = False) ->
 
     with ExitStack() as stack:
         if plan.bridge:
-            keys = study.folder / plan.bridge.keys if plan.bridge.keys else None
-            bridge = stack.enter_context(Bridge("controller", plan.bridge.address, keys))
+            bridge = stack.enter_context(Bridge("controller", plan.bridge.address, _keys(study)))
         else:
             bridge = stack.enter_context(Bridge("controller"))
         if study.hidden:
@@ -97,6 +97,11 @@ def open_rig(study: Study, realtime: bool = False, calibrating: bool = False) ->
         gc.freeze()
         stack.callback(gc.unfreeze)
         yield Rigging(rig, scenery, net)
+
+
+def _keys(study: Study) -> Path | None:
+    bridge = study.plan.rig.bridge
+    return study.folder / bridge.keys if bridge and bridge.keys else None
 
 
 def _real_robot(study: Study, stack: ExitStack) -> Robot:
@@ -129,8 +134,7 @@ def _plugged_in(name: str, base: type[_Device], group: str, study: Study, option
 
 
 def watch(study: Study, address: str, camera: Frames, lockstep: bool = False) -> Watcher:
-    plan = study.plan.rig
-    keys = study.folder / plan.bridge.keys if plan.bridge and plan.bridge.keys else None
+    plan, keys = study.plan.rig, _keys(study)
     return Watcher(camera, scenery_of(study), address, keys, lockstep, study.trials, plan.video_px, plan.fps or 0)
 
 
