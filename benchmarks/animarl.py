@@ -1,9 +1,11 @@
 """AnimaRL and its baselines on the chase task: held-out episodes, 3 seeds."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from benchmarks.table import Figure
 from evaluation.gap import wasserstein
 from robofish.jobs import run_jobs
 from sim.animarl.arena import Episodes
@@ -26,9 +28,7 @@ FLOOR = "The script again"
 
 rng = np.random.default_rng(1)
 training, validation, test = (demonstrate(starts(n, rng), rng) for n in (TRAINING, VALIDATION, TEST))
-other = demonstrate(
-    replace(test, condition=1 - test.condition), rng
-)  # what would have happened, which a script can show
+other = demonstrate(replace(test, condition=1 - test.condition), rng)  # what would have happened
 arena = CHASE.changed(animals=locomotion(training, CHASE.dt_s))
 
 
@@ -40,7 +40,7 @@ def gaps(rollouts: Episodes, shown: Episodes) -> tuple[float, float]:
     return length, np.mean([wasserstein(rollouts.length[part], shown.length[part]) * CHASE.dt_s for part in parts])
 
 
-def figures(rollouts: Episodes) -> list[float]:
+def scores(rollouts: Episodes) -> list[float]:
     returns = CHASE.returns(rollouts)
     return [
         distances(rollouts, test).mean(),
@@ -63,27 +63,31 @@ def run(name: str, seed: int) -> tuple[dict[str, list[float]], list[float]]:
         trainer = Trainer(arena, labelled(training, arena), validation, RECIPES[name], seed)
         trainer.offline()
         if name == "DQDIL":
-            comparison["DQDIL, offline only"] = figures(roll_out(trainer.team, arena, test, 0.1, rng))
+            comparison["DQDIL, offline only"] = scores(roll_out(trainer.team, arena, test, 0.1, rng))
         trainer.online()
         plain, again, flipped = (roll_out(trainer.team, arena, shown, 0.1, rng) for shown in (test, test, other))
-    return comparison | {name: figures(plain)}, towards_other(plain, again, flipped)
+    return comparison | {name: scores(plain)}, towards_other(plain, again, flipped)
 
 
-def table(header: str, rows: list[tuple[str, list[float]]]) -> None:
-    print(f"\n| {header} |\n" + "| --- " * (header.count("|") + 1) + "|")
-    for name in dict(rows):
-        values = np.array([row for own, row in rows if own == name])
-        print(f"| {name} |", " | ".join(f"{v.mean():.2f} ± {v.std(ddof=1):.2f}" for v in values.T), "|")
+def over_seeds(rows: list[tuple[str, list[float]]]) -> dict[str, list[str]]:
+    values = {name: np.array([row for own, row in rows if own == name]) for name in dict(rows)}
+    return {name: [f"{v.mean():.2f} ± {v.std(ddof=1):.2f}" for v in own.T] for name, own in values.items()}
 
 
-if __name__ == "__main__":
-    print("| Animal | d (0.25) | u (3.0) | One-step error |\n" + "| --- " * 4 + "|")
-    errors = one_step_error(labelled(test, arena), arena)
-    for name, animal, error in zip(("Chaser 1", "Chaser 2", "Evader"), arena.animals, errors, strict=True):
-        print(f"| {name} | {animal.damping:.3f} | {animal.amplitude:.3f} | {error:.4f} |", flush=True)
+def figures() -> Iterator[Figure]:
+    dampings, amplitudes = (
+        ", ".join(f"{getattr(a, key):.3f}" for a in arena.animals) for key in ("damping", "amplitude")
+    )
+    error = max(one_step_error(labelled(test, arena), arena))
+    planted = f"Planted: {CHASE.animals[0].damping:g}; {CHASE.animals[0].amplitude:g}"
+    yield Figure("Each animal's d; u; the worst one-step error", f"{dampings}; {amplitudes}; {error:.4f}", planted)
     jobs = [(name, seed) for name in (*RECIPES, FLOOR) for seed in SEEDS]
     comparisons, flips = zip(*run_jobs(run, jobs, "Training"), strict=True)
-    header = "Method | DTW distance | Chasers' return | Evader's return | Gap in path length | Gap in duration (s)"
-    table(header, [row for comparison in comparisons for row in comparison.items()])
-    rows = [(name, flip) for (name, _), flip in zip(jobs, flips, strict=True) if name in ("DQCIL", "DQDIL", FLOOR)]
-    table("Method | Gap to the other condition | After the flip | Noise floor", rows)
+    found = over_seeds([row for comparison in comparisons for row in comparison.items()])
+    best = found.pop(FLOOR)
+    for name, own in found.items():
+        yield Figure(f"{name}: DTW; two returns; two gaps", "; ".join(own), f"{FLOOR}: {'; '.join(best)}")
+    flipped = over_seeds([(name, flip) for (name, _), flip in zip(jobs, flips, strict=True)])
+    for name in ("DQDIL", "DQCIL", FLOOR):
+        before, after, floor = flipped[name]
+        yield Figure(f"{name}: gap to the other condition after the flip", after, f"Before: {before}; floor: {floor}")

@@ -1,0 +1,19 @@
+"""What several benchmarks start from."""
+
+import os
+import sys
+from pathlib import Path
+
+import yaml
+
+from robofish.study import Plan, example
+
+PLAN = Plan.parse(yaml.safe_load(example()), "the study that `robofish init` writes")
+
+
+def data(name: str) -> Path:
+    """One of the folders of real recordings, which are not in the repository."""
+    path = Path(os.environ.get("ROBOFISH_DATA", Path(__file__).parents[2] / "shared" / "data"), name).resolve()
+    if not path.exists():
+        sys.exit(f"this benchmark needs {path}; set ROBOFISH_DATA to the folder of the real recordings")
+    return path
