@@ -1,37 +1,22 @@
-"""The reconstructed approach-and-lead controller against the lab's logs, and the bias of replay under it.
+"""The reconstructed approach-and-lead controller against the lab's logs, on the trials that it was not tuned on."""
 
-Name `check` or `bias` to run one part alone.
-"""
-
-import copy
-import os
-import sys
-from collections import Counter
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.stats import wasserstein_distance
 
-from evaluation.cell import Probe
-from evaluation.metrics import Scoring, Summary, summarise
-from evaluation.ranking import rank_models
-from robofish.jobs import run_jobs, seed_for
-from robofish.names import MODELS, find_model
+from benchmarks.inputs import data
+from benchmarks.table import Figure
 from sim.control.approach import ApproachAndLead
 from sim.control.controller import Controller
 from sim.control.scene import Scene
-from sim.fish.model import FishModel
 from sim.reconstruction import LAB, approach_and_lead
 from sim.robot import Robots
-from sim.trials import Recording, fresh_conditions, lead, replay
 from tracking.formats import read_track
 from tracking.motion import VELOCITY_TICKS, resample
 from tracking.track import RATE_HZ, TICK_S, Track
 
-DATA = Path(os.environ.get("ROBOFISH_DATA", Path(__file__).parents[2] / "shared" / "data"))
 TUNED_ON = ("Q12I", "Q16I", "Q19A", "Q29A", "Q36I")  # the letter names the arm: inverse or adaptive
-STUDIES, FISH, REPEATS, SECONDS, WINDOW_S = 20, 9, 5, 120, 30
-SCORING = Scoring()
 
 
 class Watched(ApproachAndLead):
@@ -85,85 +70,17 @@ def beside_recorded_fish(tracks: list[Track], every_s: int) -> dict[str, list[np
     return found
 
 
-def check(tracks: list[Track], every_s: int) -> None:
-    found = beside_recorded_fish(tracks, every_s)
-    found["by lot"] = [np.hstack(arms) for arms in zip(found["own arm"], found.pop("other arm"), strict=True)]
-    print("| Trials | Robot | Leading | Approaches/min | Lead cm/s | Approach cm/s | Mean cm/s | W1 of speed |")
-    print("| --- " * 8 + "|")
-    names = [track.name[:4] for track in tracks]
-    held_out = [name for name in names if name not in TUNED_ON]
-    for label, chosen in (("tuned on", TUNED_ON), ("held out", held_out), *((name, [name]) for name in held_out)):
-        pooled = {robot: np.hstack([trials[names.index(name)] for name in chosen]) for robot, trials in found.items()}
-        for robot, (speed, leading) in pooled.items():
-            approaches = (np.diff(leading, prepend=1) < 0).mean() * 60 / TICK_S
-            print(
-                f"| {label} | {robot} | {leading.mean():.0%} | {approaches:.1f} | {np.median(speed[leading > 0]):.1f} "
-                f"| {np.median(speed[leading == 0]):.1f} | {speed.mean():.1f} "
-                f"| {wasserstein_distance(speed, pooled['logged'][0]):.1f} |"
-            )
+def text(speed: np.ndarray, leading: np.ndarray) -> str:
+    approaches = (np.diff(leading, prepend=1) < 0).mean() * 60 / TICK_S
+    lead, approach = np.median(speed[leading > 0]), np.median(speed[leading == 0])
+    return f"{leading.mean():.0%}; {approaches:.1f}; {lead:.1f}; {approach:.1f}"
 
 
-def variants(name: str, parameter: str, factor: float) -> dict[str, FishModel]:
-    """A shipped model, with less and with more attraction."""
-    models = {label: copy.deepcopy(find_model(name).model) for label in (f"{name} -", name, f"{name} +")}
-    for model, power in zip(models.values(), (-1, 0, 1), strict=True):
-        model.values[parameter] *= factor**power
-    return models
-
-
-def closed_loop(model: FishModel, repeats: int, seed: int) -> list[Track]:
-    """Every study has the same starts. Like the lab's trials, these have no goals."""
-    conditions = fresh_conditions(LAB, FISH, SECONDS, np.random.default_rng(0)) * STUDIES * repeats
-    tracks = list(lead(model, ApproachAndLead(), conditions, np.random.default_rng(seed)))
-    for i, track in enumerate(tracks):
-        track.name, track.goals = str(i), ()
-    return tracks
-
-
-def simulate(model: FishModel, recordings: list[Recording] | None, seed: int) -> np.ndarray:
-    """Summaries (studies, repeats * fish): replays of the recordings, or without any, closed-loop trials."""
-    if recordings is None:
-        tracks = closed_loop(model, REPEATS, seed)
-    else:
-        tracks = list(replay(model, recordings, REPEATS, WINDOW_S, np.random.default_rng(seed)))
-    summaries = np.array([summarise(track, SCORING) for track in tracks])
-    return summaries.reshape(REPEATS, STUDIES, FISH).swapaxes(0, 1).reshape(STUDIES, -1)
-
-
-def winners(real: list[Summary], simulated: dict[str, np.ndarray], loop: str) -> str:
-    found = Counter[str]()
-    for i in range(STUDIES):
-        probe = Probe("", real[i * FISH : (i + 1) * FISH], {m: list(own[i]) for m, own in simulated.items()}, loop)
-        found[rank_models([probe], LAB.tank, SCORING, np.random.default_rng(i), rounds=10).standings[0].model] += 1
-    return ", ".join(f"`{model}` {count}" for model, count in found.most_common())
-
-
-def bias(models: dict[str, FishModel]) -> None:
-    def simulate_all(recordings: list[Recording] | None, label: str) -> dict[str, np.ndarray]:
-        jobs = [(model, recordings, seed_for(0, label, name)) for name, model in models.items()]
-        return dict(zip(models, run_jobs(simulate, jobs), strict=True))
-
-    closed = simulate_all(None, "closed")
-    for truth, model in models.items():
-        tracks = closed_loop(model, 1, seed_for(0, "planted", truth))
-        real = [summarise(track, SCORING) for track in tracks]
-        replayed = simulate_all([Recording.of(track, resample(track)) for track in tracks], truth)
-        sides = real, closed[truth].flat, replayed[truth].flat
-        apart = " / ".join(f"{np.mean([trial.values['distance_cm'] for trial in side]):.1f}" for side in sides)
-        by_loop = winners(real, closed, "closed"), winners(real, replayed, "open")
-        print(f"| `{truth}` | {' | '.join(by_loop)} | {apart} |", flush=True)
-
-
-if __name__ == "__main__":
-    parts = sys.argv[1:] or ("check", "bias")
-    if "check" in parts:
-        logs = [read_track(path) for path in sorted((DATA / "robot_trials").glob("*.csv"))]
-        for every_s, how in ((10, "every 10 s"), (3600, "only at the start")):
-            print(f"\nPut in the logged robot's place {how}:\n")
-            check(logs, every_s)
-    if "bias" in parts:
-        print("\n| Planted | First in closed loop | First by replay | cm apart: planted / closed loop / replay |")
-        print("| --- " * 4 + "|")
-        bias({name: find_model(name).model for name in MODELS})
-        bias(variants("force", "attraction_cm_s2", 4))
-        bias(variants("zone", "attraction_width_cm", 2))
+def figures() -> Iterator[Figure]:
+    logs = [read_track(path) for path in sorted(data("robot_trials").glob("*.csv")) if path.name[:4] not in TUNED_ON]
+    for every_s, how in ((10, "Put back every 10 s"), (3600, "Running free")):
+        logged, own, other = map(np.hstack, beside_recorded_fish(logs, every_s).values())
+        for arm, ours in (("arm by lot", np.hstack([own, other])), ("the trial's arm", own)):
+            what = f"{how}, {arm}: time leading; approaches a minute; cm/s leading; approaching"
+            found = f"{text(*ours)} (W1 of speed {wasserstein_distance(ours[0], logged[0]):.1f} cm/s)"
+            yield Figure(what, found, f"Logged: {text(*logged)}")

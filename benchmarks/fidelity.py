@@ -1,117 +1,48 @@
-"""How like real fish are the models? Runs the commands, and has an independent scorer judge their files.
-
-    python benchmarks/fidelity.py DATA SCORER [shipped] [videos] [robot]
-
-DATA holds `guppy_pairs/` and `robot_trials/`. SCORER is called with a folder of simulated and a folder of real tracks,
-and prints JSON.
-"""
+"""How like real fish are the shipped models? Runs the commands, and has an independent scorer judge their files."""
 
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
-from robofish import read_track
-from robofish.jobs import cores
+from benchmarks.inputs import data, robofish
+from benchmarks.table import Figure
 from robofish.names import MODELS
-from sim.fitting.corpus import groups
 
-DATA, SCORER = Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve()
-PAIRS, TRIALS = DATA / "guppy_pairs", DATA / "robot_trials"
-FOLDS = 3
-FIGURES = ("fidelity_gap", "individual_spread_ratio", "speed_memory_ratio", "trail_distance_ratio")
+PAIRS, TRIALS, SCORER = data("guppy_pairs"), data("robot_trials"), data("../tools/score_fidelity.py")
+SCORES = ("fidelity_gap", "individual_spread_ratio", "speed_memory_ratio", "trail_distance_ratio")
 SCRATCH = tempfile.TemporaryDirectory()
 
 
-def run(*command: object) -> str:
-    return subprocess.run([sys.executable, *map(str, command)], check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
-def robofish(*args: object) -> Path:
-    out = Path(tempfile.mkdtemp(dir=SCRATCH.name)) / "out"
-    run("-m", "robofish", *args, "--out", out)
+def made(*command: object) -> Path:
+    robofish(*command, "--out", out := Path(tempfile.mkdtemp(dir=SCRATCH.name), "out"))
     return out
 
 
-def folder_of(files: list[Path]) -> Path:
-    folder = Path(tempfile.mkdtemp(dir=SCRATCH.name))
-    for i, file in enumerate(files):
-        shutil.copy(file, folder / f"{i}-{file.name}")
-    return folder
-
-
-def score(simulated: Path, real: Path, figures: tuple[str, ...] = FIGURES) -> str:
-    result = json.loads(run(SCORER, simulated, real))
-    return " | ".join(f"{result[figure]:.2f}" for figure in figures)
-
-
 def pairs(model: object) -> Path:
-    return robofish("simulate", "--model", model, "--pair", "--trials", 200, "--seconds", 360)
+    return made("simulate", "--model", model, "--pair", "--trials", 200, "--seconds", 360)
 
 
 def replays(model: object, trials: Path) -> Path:
-    return robofish("simulate", "--model", model, "--replay", trials, "--window", 0, "--trials", 20)
+    return made("simulate", "--model", model, "--replay", trials, "--window", 0, "--trials", 20)
 
 
-def folds(folder: Path) -> list[tuple[Path, Path]]:
-    """Folders to fit on and to score against, with no animal in both."""
-    files = {read_track(file): file for file in sorted(folder.iterdir())}
-    animals = groups(list(files))
-    order = np.random.default_rng(0).permutation(len(animals))
-    parts = [[files[track] for i in order[k::FOLDS] for track in animals[i]] for k in range(FOLDS)]
-    return [(folder_of([file for file in files.values() if file not in part]), folder_of(part)) for part in parts]
+def score(simulated: Path, real: Path) -> list[float]:
+    result = json.loads(subprocess.check_output([sys.executable, SCORER, simulated, real]))
+    return [result[name] for name in SCORES]
 
 
-def table(header: str, rows: list[str]) -> None:
-    print(
-        f"| {header} |\n" + "| --- " * (header.count("|") + 1) + "|",
-        *(f"| {r} |" for r in rows),
-        "",
-        sep="\n",
-        flush=True,
-    )
+def text(scores: list[float], between: str = "; ") -> str:
+    return between.join(f"{value:.2f}".replace("nan", "none") for value in scores)
 
 
-def shipped(pool: ThreadPoolExecutor) -> None:
-    def row(name: str) -> str:
-        return f"`{name}` | {score(pairs(name), PAIRS)} | {score(replays(name, TRIALS), TRIALS)}"
-
-    ratios = "Spread | Memory | Trail"
-    table(f"Model | Pairs: gap | {ratios} | Robot: gap | {ratios}", list(pool.map(row, MODELS)))
-
-
-def videos(pool: ThreadPoolExecutor) -> None:
-    def row(fold: tuple[Path, Path]) -> str:
-        fitted_on, unseen = fold
-        simulated = pairs(robofish("fit", "cnn", fitted_on))
-        return f"{score(simulated, unseen, FIGURES[:2])} | {score(fitted_on, unseen, FIGURES[:2])}"
-
-    rows = [f"{k} | {text}" for k, text in enumerate(pool.map(row, folds(PAIRS)), 1)]
-    table("Fold | `cnn`: gap | Spread | The other folds' real fish: gap | Spread", rows)
-
-
-def robot(pool: ThreadPoolExecutor) -> None:
-    def fit(fold: tuple[Path, Path]) -> tuple[Path, str]:
-        fitted_on, unseen = fold
-        model = robofish("fit", "cnn", PAIRS, fitted_on)
-        simulated, gap = replays(model, unseen), FIGURES[:1]
-        return (
-            simulated,
-            f"{score(simulated, unseen)} | {score(fitted_on, unseen, gap)} | {score(pairs(model), PAIRS, FIGURES[:2])}",
-        )
-
-    simulated, rows = zip(*pool.map(fit, folds(TRIALS)), strict=True)
-    pooled = score(folder_of([file for folder in simulated for file in folder.iterdir()]), TRIALS)
-    header = "Fold | Robot: gap | Spread | Memory | Trail | The other folds' real fish: gap | Pairs: gap | Spread"
-    table(header, [*(f"{k} | {row}" for k, row in enumerate(rows, 1)), f"All | {pooled} | | |"])
-
-
-if __name__ == "__main__":
-    with SCRATCH, ThreadPoolExecutor(cores()) as pool:
-        for part in sys.argv[3:] or ("shipped", "videos", "robot"):
-            {"shipped": shipped, "videos": videos, "robot": robot}[part](pool)
+def figures() -> Iterator[Figure]:
+    aims = {"pairs": {"cnn": 0.2, "animarl": 0.45}, "robot trials": {"cnn": 0.35}}
+    for test, aim in aims.items():
+        found = {m: score(pairs(m), PAIRS) if test == "pairs" else score(replays(m, TRIALS), TRIALS) for m in MODELS}
+        baseline = f"`follow`: {text(found.pop('follow'))}"
+        for model, scores in found.items():
+            limit = (f"Gap ≤ {aim[model]}", scores[0] <= aim[model]) if model in aim else ()
+            yield Figure(f"`{model}`, {test}: gap; spread; memory; trail", text(scores), baseline, *limit)

@@ -1,7 +1,9 @@
 """What several benchmarks start from."""
 
 import os
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import yaml
@@ -12,8 +14,15 @@ PLAN = Plan.parse(yaml.safe_load(example()), "the study that `robofish init` wri
 
 
 def data(name: str) -> Path:
-    """One of the folders of real recordings, which are not in the repository."""
+    """Real recordings or their scorer, which are not in the repository."""
     path = Path(os.environ.get("ROBOFISH_DATA", Path(__file__).parents[2] / "shared" / "data"), name).resolve()
     if not path.exists():
         sys.exit(f"this benchmark needs {path}; set ROBOFISH_DATA to the folder of the real recordings")
     return path
+
+
+def robofish(*args: object) -> float:
+    """Runs a command as a user would, and gives its seconds."""
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "robofish", *map(str, args)], check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start

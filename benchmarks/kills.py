@@ -6,11 +6,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import yaml
 
+from benchmarks.table import Figure
 from hardware.clock import now_s
 from hardware.journal import read_entries
 from robofish import read_track
@@ -27,24 +29,29 @@ PLAN = {
     "rig": {"body_cm": 3, "mock": {"fish": "zone", "pixels": 256}},
 }
 
-with tempfile.TemporaryDirectory() as scratch:
-    folder, rng, lost_s, resumed = Path(scratch), np.random.default_rng(0), [], 0
-    (folder / FILE).write_text(yaml.safe_dump(yaml.safe_load(example()) | PLAN))
-    robofish, study = [sys.executable, "-m", "robofish"], Study.open(folder)
-    for kill in range(KILLS):
-        due = Logbook(study).pending()[:2]
-        journal = study.trials / f"{due[kill % 10 == 9].name}.journal"  # now and then, a trial is let run to its end
-        command = [*robofish, "run", folder, "--realtime", "--unattended"]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True) as run:
-            while not (journal.exists() and b'"frame"' in journal.read_bytes()):
-                if run.poll() is not None:
-                    sys.exit("`robofish run` has failed")
-                time.sleep(0.02)
-            time.sleep(rng.uniform(0, 3))
-            killed_s = now_s()
-            (os.killpg if kill % 2 else os.kill)(run.pid, signal.SIGKILL)
-        lost_s.append(killed_s - read_entries(journal).frames["time_s"][-1])
-        following, track = Logbook(study).pending()[0], read_track(journal.with_suffix(".hdf5"))
-        resumed += not track.complete and following.number == track.info["slot"] and following.name != track.name
-    print(f"{KILLS} kills: poses lost, median {np.median(lost_s):.3f} s and at most {max(lost_s):.3f} s;")
-    print(f"{resumed} trials opened as incomplete, with the study resuming in their slot")
+
+def figures() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, rng, lost_s, resumed = Path(scratch), np.random.default_rng(0), [], 0
+        (folder / FILE).write_text(yaml.safe_dump(yaml.safe_load(example()) | PLAN))
+        robofish, study = [sys.executable, "-m", "robofish"], Study.open(folder)
+        for kill in range(KILLS):
+            due = Logbook(study).pending()[:2]
+            journal = (
+                study.trials / f"{due[kill % 10 == 9].name}.journal"
+            )  # now and then, a trial is let run to its end
+            command = [*robofish, "run", folder, "--realtime", "--unattended"]
+            with subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True) as run:
+                while not (journal.exists() and b'"frame"' in journal.read_bytes()):
+                    if run.poll() is not None:
+                        sys.exit("`robofish run` has failed")
+                    time.sleep(0.02)
+                time.sleep(rng.uniform(0, 3))
+                killed_s = now_s()
+                (os.killpg if kill % 2 else os.kill)(run.pid, signal.SIGKILL)
+            lost_s.append(killed_s - read_entries(journal).frames["time_s"][-1])
+            following, track = Logbook(study).pending()[0], read_track(journal.with_suffix(".hdf5"))
+            resumed += not track.complete and following.number == track.info["slot"] and following.name != track.name
+    found = f"{np.median(lost_s):.3f}; {max(lost_s):.3f} s"
+    yield Figure(f"Poses lost in {KILLS} kills: median; most", found, "A frame: 0.04 s", "≤ 1 s", max(lost_s) <= 1)
+    yield Figure("Trials that open, with the study resuming in their slot", str(resumed), "", "All", resumed == KILLS)

@@ -1,25 +1,24 @@
-"""Is the ranking right as often as it says? Planted studies of 18 fish per probe, through `rank_models` itself.
+"""Studies in which a known model is the fish: does the ranking find it, and do its intervals and tests hold?
 
-The study is that of `robofish init`: five models with individual variation, each with its policy. Trials are
-drawn from banks of simulations. Those that stand in for fish are never among those that they are compared with.
-
-    python benchmarks/planted.py [STUDY]      # a study whose policies are trained, to save that time
+The five shipped models under their five policies, in the study that `robofish init` writes. Studies are drawn from one
+bank of trials, and ranked against draws from another.
 """
 
-import sys
 import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.table import Figure
 from evaluation.cell import Probe
 from evaluation.gap import stacks
 from evaluation.power import Bank, power
 from evaluation.ranking import Ranking, rank_models
 from evaluation.score import shares, spreads
 from robofish.jobs import cores, run_jobs
-from robofish.planning import PLANTED, SIMULATED, STUDIES, banks, planted_probes
+from robofish.planning import PLANTED, SIMULATED, STUDIES, banks
 from robofish.study import Study, create
 from robofish.training import train_missing
 
@@ -28,6 +27,17 @@ BANK = 500  # trials on each side, for each model and probe
 DRAWN = 198  # simulations in a study: 11 of each fish
 TRUE_GAPS = (0.1, 0.25, 0.5)
 FEW = (2, 4, 8)  # fish
+
+
+def planted_probes(banks: Sequence[Bank], truth: str, fish: int, rng: np.random.Generator) -> list[Probe]:
+    """A study in which `truth` was the fish."""
+    probes = []
+    for bank in banks:
+        drawn = rng.choice(len(bank.planted[truth]), fish, replace=fish > len(bank.planted[truth]))
+        real = [replace(bank.planted[truth][i], animal=f"{bank.name} {n}") for n, i in enumerate(drawn)]
+        repeats = max(min(map(len, bank.simulated.values())) // fish, 1)
+        probes.append(Probe(bank.name, real, {m: t[: repeats * fish] for m, t in bank.simulated.items()}))
+    return probes
 
 
 def ranked(study: Study, found: list[Bank], truth: str, fish: int, rounds: int, rng: np.random.Generator) -> Ranking:
@@ -42,7 +52,7 @@ def sample(trials: list, n: int, rng: np.random.Generator, weights: np.ndarray |
 
 def first(study: Study, found: list[Bank], rng: np.random.Generator, i: int) -> dict:
     truth = study.plan.models[i % len(study.plan.models)]
-    return {f"`{truth}` comes first": ranked(study, found, truth, FISH, 2, rng).standings[0].model == truth}
+    return {("first", truth): ranked(study, found, truth, FISH, 2, rng).standings[0].model == truth}
 
 
 def few(study: Study, found: list[Bank], rng: np.random.Generator, i: int) -> dict:
@@ -57,9 +67,7 @@ def copies(study: Study, found: list[Bank], rng: np.random.Generator, i: int) ->
     pools = [sample(bank.simulated[wrong], 2 * DRAWN, rng) for bank in found]
     twice = [{"a": pool[:DRAWN], "b": pool[DRAWN:]} for pool in pools]
     probes = planted_probes([replace(b, simulated=two) for b, two in zip(found, twice, strict=True)], truth, FISH, rng)
-    return {
-        "winner among copies": rank_models(probes, study.plan.tank, study.plan.scoring, rng, ROUNDS).winner is not None
-    }
+    return {"copies": rank_models(probes, study.plan.tank, study.plan.scoring, rng, ROUNDS).winner is not None}
 
 
 def same(study: Study, found: list[Bank], rng: np.random.Generator, i: int) -> dict:
@@ -68,7 +76,7 @@ def same(study: Study, found: list[Bank], rng: np.random.Generator, i: int) -> d
         study, [replace(b, simulated={truth: b.simulated[truth]}) for b in found], truth, FISH, ROUNDS, rng
     )
     only = ranking.standings[0]
-    return {"truth said to differ": only.p_same < 0.05, "a metric of the truth said to differ": bool(only.differs_in)}
+    return {"differs": only.p_same < 0.05, "a metric differs": bool(only.differs_in)}
 
 
 class Mixture:
@@ -110,10 +118,7 @@ def coverage(study: Study, found: list[Bank], rng: np.random.Generator, i: int) 
         ]
         probes.append(Probe(bank.name, real, {"m": sample(pool, DRAWN, rng, mixture.weights(mixture.share))}))
     ranking = rank_models(probes, study.plan.tank, study.plan.scoring, rng, ROUNDS)
-    result = {
-        f"score of {gap} SD covered": ranking.standings[0].low <= mixture.score <= ranking.standings[0].high,
-        f"score of {gap} SD: its true value": mixture.score,
-    }
+    result = {("score", gap): ranking.standings[0].low <= mixture.score <= ranking.standings[0].high}
     names = [bank.name for bank in found]
     for row in ranking.gaps:
         true = mixture.gaps[names.index(row.probe)][row.metric, row.level]
@@ -121,7 +126,7 @@ def coverage(study: Study, found: list[Bank], rng: np.random.Generator, i: int) 
             TRUE_GAPS, key=lambda gap: abs(np.log(gap / max(true / mixture._scales[row.metric, row.level], 1e-9)))
         )
         if 0.7 < true / mixture._scales[row.metric, row.level] / nearest < 1.4:
-            result.setdefault(f"single gaps near {nearest} SD covered", []).append(row.low <= true <= row.high)
+            result.setdefault(("gap", nearest), []).append(row.low <= true <= row.high)
     return result
 
 
@@ -136,11 +141,10 @@ def work(study: Study, found: list[Bank], job: int, jobs: int) -> list[dict]:
     ]
 
 
-if __name__ == "__main__":
+def figures() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
-        if not sys.argv[1:]:
-            create(Path(scratch))
-        train_missing(study := Study.open(Path([*sys.argv[1:], scratch][0])))
+        create(Path(scratch))
+        train_missing(study := Study.open(Path(scratch)))
         found = banks(study, study.probes, BANK, BANK, seed=101)
         fresh = banks(study, study.probes[:1], PLANTED, SIMULATED, seed=0)
     predicted = power(fresh, study.plan.tank, study.plan.scoring, FEW, STUDIES, np.random.default_rng(0))
@@ -148,13 +152,22 @@ if __name__ == "__main__":
     for rows in run_jobs(work, [(study, found, job, cores()) for job in range(cores())], "Planted studies"):
         for key, value in (item for row in rows for item in row.items()):
             results.setdefault(key, []).extend(np.atleast_1d(value))
-    print("| | Mean | Of |\n| --- | --- | --- |")
-    for key in sorted(key for key in results if isinstance(key, str)):
-        print(f"| {key} | {np.mean(results[key]):.3f} | {len(results[key]):,} |")
-    print("\n| Fish | First | Predicted | Winner | Predicted |\n" + "| --- " * 5 + "|")
-    for i, fish in enumerate(FEW):
-        cells = (
-            f"{np.mean(results[fish, aim]):.0%} | {getattr(predicted, aim)[:, i].mean():.0%}"
-            for aim in ("first", "winner")
-        )
-        print(f"| {fish} |", " | ".join(cells), "|")
+    share, models = {key: np.mean(values) for key, values in results.items()}, study.plan.models
+
+    def text(shares: Sequence[float]) -> str:
+        return "; ".join(f"{one:.1%}" for one in shares)
+
+    worst, chance = min(share["first", model] for model in models), f"Chance: {1 / len(models):.0%}"
+    yield Figure("The planted model comes first, for the worst of five", text([worst]), chance, "≥ 95%", worst >= 0.95)
+    what, wrongly = "A winner is declared between two copies of a wrong model", share["copies"]
+    yield Figure(what, text([wrongly]), "Nominal: 5%", "≤ 7%", wrongly <= 0.07)
+    what = "The true model is said to differ from the fish; in some metric"
+    yield Figure(what, text([share["differs"], share["a metric differs"]]), "Nominal: 5%")
+    for kind in ("score", "gap"):
+        covered = [share[kind, gap] for gap in TRUE_GAPS]
+        what = f"The interval of a {kind} covers a true {'; '.join(map(str, TRUE_GAPS))} SD"
+        yield Figure(what, text(covered), "Nominal: 95%", "≥ 90%", min(covered) >= 0.9)
+    for aim, verb in (("first", "comes first"), ("winner", "wins clearly")):
+        seen, said = [share[fish, aim] for fish in FEW], getattr(predicted, aim).mean(axis=0)
+        what = f"Under one probe, the truth {verb} with {'; '.join(map(str, FEW))} fish"
+        yield Figure(what, text(seen), f"`power` says {text(said)}", "Within 10 points", max(abs(seen - said)) <= 0.1)

@@ -1,25 +1,18 @@
-"""How many fish it takes to tell two close models apart, by design, in the study that `robofish init` writes.
-
-Give a folder to keep the policies in, and to use those that it already holds.
-"""
+"""How many fish it takes to tell two close models apart, by design, in the study that `robofish init` writes."""
 
 import copy
-import sys
-import tempfile
-import time
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
-import yaml
 
+from benchmarks.inputs import PLAN
+from benchmarks.table import Figure
 from evaluation.metrics import Summary, summarise
 from evaluation.power import Bank, power
 from robofish.jobs import run_jobs, seed_for
-from robofish.names import find_model, find_policy
+from robofish.names import find_model
 from robofish.probing import search
-from robofish.study import Plan, example
 from sim.control.leader import Leader
 from sim.control.policy import Policy
 from sim.control.scene import Scene, unit
@@ -28,7 +21,6 @@ from sim.fish.model import FishModel
 from sim.train import train
 from sim.trials import fresh_conditions, lead
 
-PLAN = Plan.parse(yaml.safe_load(example()), "the example study")
 # A shipped model, and the same with one parameter changed. All but the last differ in a rule that the fish of a model
 # share. The last differs in a trait that varies between fish, which no probe can see past: it shows the limit.
 PAIRS = (
@@ -67,15 +59,6 @@ def pair(name: str, parameter: str, value: float) -> dict[str, FishModel]:
     return {name: model, f"{name}-{parameter}": variant}
 
 
-def kept(path: Path, make: Callable[[], Policy]) -> Policy:
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        start = time.perf_counter()
-        path.write_bytes(make().to_bytes())
-        print(f"{path.stem} took {time.perf_counter() - start:.0f} s to train", file=sys.stderr)
-    return find_policy(path)
-
-
 def trials(model: FishModel, policy: Policy, seed: int) -> list[Summary]:
     rng = np.random.default_rng(seed)
     conditions = fresh_conditions(PLAN.setup, BANK, PLAN.trials.seconds, rng)
@@ -90,37 +73,34 @@ def bank(models: dict[str, FishModel], policy: Policy) -> Bank:
     return Bank(name, *sides)
 
 
-def needed(banks: list[Bank]) -> str:
-    """Fish in all for 90 % correct, whichever model is true; and the share correct with 4 fish."""
+def needed(*banks: Bank) -> float:
+    """Fish in all for 90 % correct, whichever model is true."""
     counts = [fish // len(banks) for fish in FISH if fish % len(banks) == 0 and fish >= 2 * len(banks)]
-    found = power(banks, PLAN.tank, PLAN.scoring, counts, STUDIES, np.random.default_rng(TRIAL_SEED))
-    each, with_four = found.needed(0.9), found.first[:, counts.index(4 // len(banks))].min()
-    return f"{each * len(banks) if each else f'over {FISH[-1]}'} ({with_four:.0%})"
+    each = power(banks, PLAN.tank, PLAN.scoring, counts, STUDIES, np.random.default_rng(TRIAL_SEED)).needed(0.9)
+    return each * len(banks) if each else np.inf
 
 
-def row(models: dict[str, FishModel], folder: Path) -> str:
-    leaders = [
-        kept(
-            folder / f"{name}.safetensors",
-            partial(train, PLAN.setup, model, PLAN.training.steps, TRAINING_SEED, {"name": name}),
+@cache
+def leader(name: str, parameter: str | None = None, value: float | None = None) -> Policy:
+    label, model = list(pair(name, parameter, value).items())[1] if parameter else (name, find_model(name).model)
+    return train(PLAN.setup, model, PLAN.training.steps, TRAINING_SEED, {"name": label})
+
+
+def figures() -> Iterator[Figure]:
+    for name, parameter, value in PAIRS:
+        models = pair(name, parameter, value)
+        task = PLAN.setup, PLAN.scoring, list(models.values()), PLAN.trials.seconds
+        probe = search(*task, TRAINING_SEED, {"name": f"probe-{list(models)[1]}"})
+        policies = probe, leader(name), leader(name, parameter, value), Leader(), RandomPath()
+        learned, first, second, scripted, random = (bank(models, policy) for policy in policies)
+        ours, both = needed(learned), needed(first, second)
+        others = (
+            f"{both} (alone {needed(first)}, {needed(second)}); scripted {needed(scripted)}; random {needed(random)}"
         )
-        for name, model in models.items()
-    ]
-    name = f"probe-{list(models)[1]}"
-    task = PLAN.setup, PLAN.scoring, list(models.values()), PLAN.trials.seconds
-    probe = kept(folder / f"{name}.safetensors", partial(search, *task, TRAINING_SEED, {"name": name}))
-    first, second, scripted, random, learned = (bank(models, p) for p in (*leaders, Leader(), RandomPath(), probe))
-    designs = [first, second], [first], [second], [scripted], [random], [learned]
-    apart = np.mean([trial.values["distance_cm"] for own in learned.planted.values() for trial in own])
-    return f"{' | '.join(map(needed, designs))} | {apart:.0f} cm"
-
-
-if __name__ == "__main__":
-    print("| Pair | Both goal policies | The first alone | The second alone | Scripted | Random | Probe | Apart |")
-    print("| --- " * 8 + "|")
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(sys.argv[1] if sys.argv[1:] else scratch)
-        for name, parameter, value in PAIRS:
-            models = pair(name, parameter, value)
-            label = f"`{name}`, `{parameter}` {models[name].values[parameter]:.1f} or {value}"
-            print(f"| {label} | {row(models, folder / f'{parameter}-{value}')} |", flush=True)
+        yield Figure(
+            f"Fish to tell `{name}` with `{parameter}` {models[name].values[parameter]:.1f} from {value}",
+            f"Learned probe: {ours}",
+            f"Both goal policies: {others}".replace("inf", f"over {FISH[-1]}"),
+            "Half as many",
+            2 * ours <= both,
+        )

@@ -1,16 +1,15 @@
 """Does `fit` find the parameters that made the tracks? It starts from the defaults, which are far from these."""
 
-import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
+from benchmarks.table import Figure
 from robofish.fitting import Fit
 from robofish.names import Candidate, find_class
 from robofish.simulation import simulate_pairs
 
-PAIRS, SECONDS = 100, 300
+PAIRS, SECONDS, SPREAD, WITHIN = 100, 300, 0.05, 0.15
 PLANTED = {
     "zone": {
         "speed_cm_s": 5.5,
@@ -37,17 +36,17 @@ PLANTED = {
     },
 }
 
-if __name__ == "__main__":
-    print("| Model | Parameter | Default | Planted | Fitted | Error |\n" + "| --- " * 6 + "|")
-    for name in sys.argv[1:] or PLANTED:
-        model = find_class(name)(**PLANTED[name])
-        model.spreads["speed_cm_s"] = 0.05
+
+def figures() -> Iterator[Figure]:
+    for name, planted in PLANTED.items():
+        model = find_class(name)(**planted)
+        model.spreads["speed_cm_s"] = SPREAD
         with tempfile.TemporaryDirectory() as scratch:
             simulate_pairs(Candidate(name, model), None, PAIRS, SECONDS, 1, Path(scratch, "pairs"))
             card = Fit(name).run([f"{scratch}/pairs"], Path(scratch, "fit"))
-        rows = [
-            (key, model.parameters[key].default, value, card.parameters[key]) for key, value in model.values.items()
-        ]
-        for key, default, planted, fitted in [*rows, ("spread of speed", np.nan, 0.05, card.spreads["speed_cm_s"])]:
-            print(f"| `{name}` | `{key}` | {default:g} | {planted:g} | {fitted:.3g} | {fitted / planted - 1:+.0%} |")
-        print(card.figures, file=sys.stderr)
+        errors = {f"`{key}`": card.parameters[key] / value - 1 for key, value in planted.items()}
+        errors["spread of speed"] = card.spreads["speed_cm_s"] / SPREAD - 1
+        off = [f"{key} {error:+.0%}" for key, error in errors.items() if abs(error) > WITHIN]
+        near = sum(abs(model.parameters[key].default / value - 1) <= WITHIN for key, value in planted.items())
+        found = f"{len(errors) - len(off)} of {len(errors)}" + f"; not {', '.join(off)}" * bool(off)
+        yield Figure(f"`{name}`: parameters fitted within {WITHIN:.0%}", found, f"The defaults: {near}")

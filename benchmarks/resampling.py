@@ -1,10 +1,12 @@
 """2,000 resamples of a gap over 18 ten-minute trials, beside one exact distance by SciPy."""
 
 import timeit
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.stats import wasserstein_distance
 
+from benchmarks.table import Figure
 from evaluation.gap import Histograms
 from evaluation.metrics import Scoring, grids, histogram, steps
 from evaluation.resampling import bootstrap
@@ -26,7 +28,9 @@ def samples(model: str) -> list[dict[str, np.ndarray]]:
     return [{name: values[np.isfinite(values)] for name, values in trial.items()} for trial in found]
 
 
-def measure(trials: list[np.ndarray], grid: np.ndarray) -> str:
+def measure(trials: list[np.ndarray], grid: np.ndarray) -> tuple[float, float, float]:
+    """Our milliseconds, SciPy's, and our relative error."""
+
     def resampled() -> np.ndarray:
         """From the samples on, with both sides resampled."""
         stack = Histograms(grid, np.array([histogram(trial, grid) for trial in trials]))
@@ -37,10 +41,13 @@ def measure(trials: list[np.ndarray], grid: np.ndarray) -> str:
         return wasserstein_distance(np.concatenate(trials[:TRIALS]), np.concatenate(trials[TRIALS:]))
 
     ours, theirs = (1000 * min(timeit.repeat(run, number=1, repeat=5)) for run in (resampled, exact))
-    return f"{ours:.0f} | {theirs:.0f} | {ours / theirs:.2f} | {abs(resampled()[0] / exact() - 1):.3%}"
+    return ours, theirs, abs(resampled()[0] / exact() - 1)
 
 
-print("| Metric | 2,000 resamples, ms | SciPy once, ms | Ratio | Error |\n" + "| --- " * 5 + "|")
-both = samples("cnn") + samples("force")
-for name, grid in grids(SETUP.tank, SCORING).items():
-    print(f"| `{name}` | {measure([trial[name] for trial in both], grid)} |")
+def figures() -> Iterator[Figure]:
+    both = samples("cnn") + samples("force")
+    found = [measure([trial[name] for trial in both], grid) for name, grid in grids(SETUP.tank, SCORING).items()]
+    (ours, theirs, _), error = max(found, key=lambda row: row[0] / row[1]), max(row[2] for row in found)
+    what, baseline = "2,000 resamples of a gap, for the slowest metric", f"SciPy, one gap: {theirs:.0f} ms"
+    yield Figure(what, f"{ours:.0f} ms ({ours / theirs:.2f}x)", baseline, "≤ 3x", ours <= 3 * theirs)
+    yield Figure("Error of a gap, for the worst metric", f"{error:.3%}", "SciPy", "≤ 0.1%", error <= 0.001)

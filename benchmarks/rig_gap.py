@@ -1,68 +1,85 @@
 """Does the rig add a gap? Trials through pixels, sockets and serial bytes against pure simulation of the same model.
 
-The simulation uses the declared response, not the one measured in each trial, which would absorb the extra delay.
-All fish are alike here: differences between individuals would hide a small gap.
+Each trial has a simulated twin with the same start, goals and random numbers of the fish, so that a lucky or unlucky
+draw of those can neither hide a gap nor pose as one. For the same reason all fish are alike. The twin's robot is the
+declared one: the response measured in each trial would absorb the extra delay.
 """
 
-import sys
 from collections import deque
+from collections.abc import Iterator
 
 import numpy as np
-import yaml
-from rig import mock_session, trial
 
-from evaluation.metrics import summarise
-from evaluation.permutation import permutation_test
+from benchmarks.inputs import PLAN
+from benchmarks.mock_rig import mock_session, rig, trial
+from benchmarks.permutation import permutation_test
+from benchmarks.table import Figure
+from evaluation.metrics import Summary, summarise
 from robofish.jobs import run_jobs
 from robofish.names import find_model
-from robofish.study import Plan, example
 from sim.control.policy import Policy
+from sim.fish.shoal import Shoal
+from sim.simulator import Simulator
 from sim.train import train
-from sim.trials import fresh_conditions, lead
+from sim.trials import Conditions, fresh_conditions, lead, record
 from tracking.track import TICK_S, Track
 
-PLAN = Plan.parse(yaml.safe_load(example()), "the example study")
-TRIALS, SECONDS, SIMULATIONS, PERMUTATIONS = 60, 60, 600, 4999
+TRIALS, SECONDS, OTHERS = range(60), 60, 600
+MODEL, TANK = find_model("zone", individuals=False).model, np.array([0])
 
 
-def rig_trials(name: str, policy: Policy, delay_s: float) -> list[Track]:
+def twin(track: Track, released_at: list[float], fish_seed: int, policy: Policy) -> Track:
+    """As at the rig, the fish swims beside a waiting robot until the run starts."""
+    conditions, phases = Conditions.parse(track.info["conditions"], track.name), {p.name: p for p in track.phases}
+    simulator = Simulator(PLAN.setup, MODEL, policy, 1, np.random.default_rng([fish_seed, 1]))
+    simulator.shoal = shoal = Shoal(MODEL, PLAN.tank, 1, np.random.default_rng(fish_seed))
+    simulator.reset(TANK, np.array([[conditions.start[0], released_at]]), PLAN.robot.response.row()[None])
+    for _ in range(round((phases["run"].start_s - phases["release"].start_s) / TICK_S) - 1):
+        shoal.advance(simulator.robots.lure)
+    simulator.seen[1] = shoal.poses
+    simulator.controller.reset(TANK, *simulator.seen, np.array([track.info["goal_seed"]]))
+    return next(record(simulator, policy, [conditions]))
+
+
+def pairs(policy: Policy, delay_s: float) -> Iterator[tuple[Track, Track]]:
     whole, part = divmod(delay_s / TICK_S, 1)
-    plan = {"individuals": False, "rig": {"body_cm": 3, "video_px": 0, "mock": {"fish": name}}}
-    with mock_session(policy, SECONDS, **plan) as session:
-        rig, tracks, commands = session.rigging.rig, [], deque(maxlen=int(whole) + 2)
-        drive = rig.robot.drive
+    with mock_session(policy, SECONDS, individuals=False, rig=rig(0)) as session:
+        loop, net, commands, released = session.rigging.rig, session.rigging.net, deque(maxlen=int(whole) + 2), []
+        drive, halt, put_fish = loop.robot.drive, loop.robot.halt, net.put_fish
 
         def drive_late(command: np.ndarray) -> bool:
             commands.append(command.copy())
-            return drive(part * commands[0] + (1 - part) * commands[1] if rig.doing.phase == "run" else command)
+            return drive(part * commands[0] + (1 - part) * commands[1] if loop.doing.phase == "run" else command)
 
-        def halt(halt=rig.robot.halt) -> None:
+        def halt_and_forget() -> None:
             commands.extend([np.zeros(3)] * commands.maxlen)
             halt()
 
-        rig.robot.drive, rig.robot.halt = drive_late, halt
-        halt()
-        for number in range(TRIALS):
-            tracks.append(trial(session, number))
-    return tracks
+        def note_fish(*fish: object) -> None:
+            released.append(fish)
+            put_fish(*fish)
+
+        loop.robot.drive, loop.robot.halt, net.put_fish = drive_late, halt_and_forget, note_fish
+        halt_and_forget()
+        for number in TRIALS:
+            track = trial(session, number)
+            yield track, twin(track, *released[-2], policy)
 
 
-def row(name: str, policy: Policy, delay_s: float) -> str:
+def summaries(policy: Policy, delay_s: float) -> list[list[Summary]]:
+    return [[summarise(track, PLAN.scoring) for track in side] for side in zip(*pairs(policy, delay_s), strict=True)]
+
+
+def figures() -> Iterator[Figure]:
+    policy = run_jobs(train, [(PLAN.setup, MODEL, PLAN.training.steps, 1, {"name": "zone"})], "Training")[0]
+    prompt, late = run_jobs(summaries, [(policy, 0.0), (policy, 0.3)], "Mock rigs")
+    text = "{:.3f} (p = {:.4f})".format
+    score, p = permutation_test(*prompt, PLAN.tank, paired=True)
+    yield Figure(f"Score between {len(TRIALS)} rig trials and their twins", text(score, p), "", "p > 0.01", p > 0.01)
+    score, p = permutation_test(*late, PLAN.tank, paired=True)
+    yield Figure("The same with 300 ms of extra delay", text(score, p), "", "p < 0.01", p < 0.01)
     rng = np.random.default_rng(2)
-    on_rig = rig_trials(name, policy, delay_s)
-    simulated = lead(
-        find_model(name, individuals=False).model, policy, fresh_conditions(PLAN.setup, SIMULATIONS, SECONDS, rng), rng
-    )
-    sides = ([summarise(track, PLAN.scoring) for track in side] for side in (on_rig, simulated))
-    score, p = permutation_test(*sides, PLAN.tank, PLAN.scoring, PERMUTATIONS, rng)
-    responses = [track.info["conditions"]["response"] for track in on_rig]
-    measured_ms = 1000 * np.median([response["delay_s"] + response["lag_s"] for response in responses])
-    return f"| `{name}` | {1000 * delay_s:.0f} ms | {measured_ms:.0f} ms | {score:.3f} | {p:.4f} |"
-
-
-if __name__ == "__main__":
-    print("| Model | Extra delay | Measured delay and lag | Score | p |\n" + "| --- " * 5 + "|")
-    for name in sys.argv[1:] or ["zone"]:
-        job = PLAN.setup, find_model(name, individuals=False).model, PLAN.training.steps, 1, {"name": name}
-        policy = run_jobs(train, [job], "Training")[0]
-        print(*run_jobs(row, [(name, policy, 0.0), (name, policy, 0.3)], "Mock rigs"), sep="\n")
+    others = lead(MODEL, policy, fresh_conditions(PLAN.setup, OTHERS, SECONDS, rng), rng)
+    unrelated = [summarise(track, PLAN.scoring) for track in others]
+    on_rig, twins = (text(*permutation_test(side, unrelated, PLAN.tank)) for side in prompt)
+    yield Figure(f"Those rig trials against {OTHERS} simulations with other luck", on_rig, f"Their twins: {twins}")

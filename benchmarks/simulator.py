@@ -4,22 +4,24 @@ The baseline is the same code with one tank, which is what a Gymnasium environme
 """
 
 import time
+from collections.abc import Iterator
 
 import numpy as np
 
+from benchmarks.table import Figure
 from robofish.jobs import run_jobs
-from robofish.names import MODELS, find_model
-from sim.control.policy import Network
+from robofish.names import MODELS, find_model, find_policy, shipped
+from sim.control.policy import Policy
 from sim.control.setup import Setup
 from sim.simulator import Simulator, Starts
-from sim.train import train
 from tracking.track import TICK_S
 
 TANKS = 2048
+AIMS = {"zone": 100_000, "cnn": 20_000, "animarl": 20_000}
 SETUP = Setup.default()
 
 
-def speed(name: str, policy: Network, tanks: int, ticks: int) -> float:
+def speed(name: str, policy: Policy, tanks: int, ticks: int) -> float:
     rng = np.random.default_rng(0)
     simulator = Simulator(SETUP, find_model(name).model, policy, tanks, rng)
     simulator.reset(np.arange(tanks), Starts(SETUP).draw(tanks, rng), np.tile(SETUP.robot.response.row(), (tanks, 1)))
@@ -33,11 +35,12 @@ def speed(name: str, policy: Network, tanks: int, ticks: int) -> float:
 
 
 def measure() -> list[tuple[str, float, float]]:
-    policy = train(SETUP, find_model("zone").model, 200_000, 0, {"name": "zone"})
+    policy = find_policy(shipped("cnn") / "policy.safetensors")
     return [(name, speed(name, policy, TANKS, 500), speed(name, policy, 1, 1000)) for name in MODELS]
 
 
-if __name__ == "__main__":
-    print(f"| Model | {TANKS} tanks | One tank | Ratio |\n| --- | --- | --- | --- |")
+def figures() -> Iterator[Figure]:
     for name, batched, single in run_jobs(measure, [()], "Timing")[0]:  # a worker has one thread
-        print(f"| `{name}` | {batched:,.0f} | {single:,.0f} | {batched / single:.0f} |")
+        aim = (f"≥ {AIMS[name]:,}", batched >= AIMS[name]) if name in AIMS else ()
+        what, baseline = f"`{name}`: simulated seconds a second, on one core", f"One tank: {single:,.0f}"
+        yield Figure(what, f"{batched:,.0f} ({batched / single:.0f}x)", baseline, *aim)

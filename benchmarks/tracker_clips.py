@@ -5,21 +5,22 @@ scored against the clip's reference, which is another tracker's output, and agai
 """
 
 import csv
-import os
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from benchmarks.inputs import data
+from benchmarks.table import Figure
 from tracking.survey import from_samples
 from tracking.track import TICK_S, Status
 from tracking.tracker import Tracker
 from tracking.video import Video
 
-FOLDER = Path(os.environ.get("ROBOFISH_DATA", Path(__file__).parents[2] / "shared" / "data")) / "video"
+FOLDER = data("video")
+MOST_SWITCHES = {"guppies": 13, "zebrafish": 15}
 CLIPS = {"guppies": (8, 38.0), "zebrafish": (14, 36.0)}  # animals, and body length in pixels
 
 
@@ -34,7 +35,6 @@ def murky(frame: np.ndarray) -> np.ndarray:
 
 
 COPIES = {
-    "plain": Copy(),
     "mirrored": Copy(cv2.transpose, lambda poses: poses[..., [1, 0, 2]] * (1, 1, -1) - (0, 0, np.pi / 2)),
     "backwards": Copy(step=-1),
     "inverted": Copy(cv2.bitwise_not),
@@ -78,15 +78,24 @@ def score(poses: np.ndarray, truth: np.ndarray, body_px: float) -> tuple[float, 
     return len(turns) / np.isfinite(truth[..., 0]).sum(), switches, resumed, float(forward)
 
 
-if __name__ == "__main__":
+def figures() -> Iterator[Figure]:
     cv2.setNumThreads(1)
-    print("| Clip | Copy | Recall | Switches (after a gap in the reference) | Head right | Switches against plain |")
-    print("| --- " * 6 + "|")
     for name, (animals, body_px) in CLIPS.items():
         frames = [frame for _, frame in Video(FOLDER / name)]
         truth, plain = reference(name, len(frames), animals), track(frames, animals)
+        recall, switches, resumed, forward = score(plain, truth, body_px)
+        recalls, changed = [], []
         for title, (alter, restore, step) in COPIES.items():
             poses = restore(track([alter(frame) for frame in frames[::step]], animals))
-            recall, switches, resumed, forward = score(poses, truth[::step], body_px)
-            head, own = "" if np.isnan(forward) else f"{forward:.3f}", score(poses, plain[::step], body_px)[1]
-            print(f"| {name} | {title} | {recall:.3f} | {switches} ({resumed}) | {head} | {own} |", flush=True)
+            recalls.append(score(poses, truth[::step], body_px)[0])
+            if own := score(poses, plain[::step], body_px)[1]:
+                changed.append(f"{title} {own}")
+        clip, most = name.capitalize(), MOST_SWITCHES[name]
+        yield Figure(
+            f"{clip}: recall; in the worst copy", f"{recall:.3f}; {min(recalls):.3f}", "", "≥ 0.99", recall >= 0.99
+        )
+        found = f"{switches}, of which {resumed} follow a gap in the reference"
+        yield Figure(f"{clip}: switches against the reference", found, "", f"≤ {most}", switches <= most)
+        yield Figure(f"{clip}: copies with switches against our plain run", ", ".join(changed) or "None")
+        if np.isfinite(forward):
+            yield Figure(f"{clip}: head and tail right", f"{forward:.1%}", "", "≥ 97%", forward >= 0.97)

@@ -2,10 +2,9 @@
 
 The tracker is told where the robot was 80 ms ago, carried forward at its speed then. The lure trails the robot by up
 to 1 cm. A frame is confused if exchanging the two measured positions would bring them nearer to the truth, however
-close the two are. In brackets, only frames in which their centres are over 2 mm apart count as confused.
+close the two are.
 """
 
-import argparse
 import cmath
 from collections import deque
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from itertools import groupby, islice
 import cv2
 import numpy as np
 
+from benchmarks.table import Figure
 from hardware.mock.optics import true_calibration
 from hardware.mock.picture import Painter
 from tracking.tank import Tank
@@ -22,6 +22,7 @@ from tracking.tracker import Tracker
 
 TANK, BODY_CM, REACH_CM, WALL_CM = Tank.parse("100x100"), 3.0, 47.0, 49.4
 TRAIL_CM, LATE_TICKS, APART_CM = 1.0, 2, 0.2
+MINUTES, SEED = 30, 11
 
 
 def following(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -56,11 +57,12 @@ def _at_most(vector: complex, length: float) -> complex:
     return vector if abs(vector) <= length else vector * length / abs(vector)
 
 
-def measure(pixels: int, minutes: float, seed: int) -> str:
-    calibration, rng = true_calibration(TANK, pixels, tilt_deg=8, distortion=-0.1), np.random.default_rng(seed)
+def measure(pixels: int) -> list[Figure]:
+    cv2.setNumThreads(1)
+    calibration, rng = true_calibration(TANK, pixels, tilt_deg=8, distortion=-0.1), np.random.default_rng(SEED)
     painter, body_px = Painter(TANK, calibration, BODY_CM, rng.spawn(1)[0], flaws=True), BODY_CM * calibration.px_per_cm
     tracker, rows = None, []
-    for tick, (truth, robot, reported) in enumerate(islice(following(rng), round(minutes * 60 * RATE_HZ))):
+    for tick, (truth, robot, reported) in enumerate(islice(following(rng), MINUTES * 60 * RATE_HZ)):
         frame = painter.paint(truth, tick * TICK_S, base_cm=robot)
         tracker = tracker or Tracker(frame, 2, body_px, calibration.area(TANK.outline, round(body_px / 2)))
         poses, status = tracker.update(frame, tick * TICK_S, calibration.to_image(reported[None])[0])
@@ -70,28 +72,29 @@ def measure(pixels: int, minutes: float, seed: int) -> str:
     confused = np.nansum(exchanged, axis=1) < np.nansum(error, axis=1)
     apart = np.linalg.norm(truth[:, 0, :2] - truth[:, 1, :2], axis=1) > APART_CM
     longest = max((len(list(run)) for wrong, run in groupby(confused) if wrong), default=0)
-    cells = (
-        f"{pixels} px, seed {seed}",
-        f"{touching.mean():.0%}",
-        f"{measured.mean():.2%}",
-        f"{confused.mean():.3%} ({(confused & apart).mean():.3%})",
-        f"{longest * TICK_S:.2f} s",
-        f"{np.median(error[measured]):.2f} mm",
-        f"{np.median(error[measured & touching[:, None]]):.2f} mm",
-        f"{np.quantile(error[measured], 0.99):.1f} mm",
-        f"{(np.cos(poses[..., 2] - truth[..., 2])[measured] > 0).mean():.2%}",
+    shares = (
+        f"{confused.mean():.3%} ({(confused & apart).mean():.3%} over 2 mm apart), {longest * TICK_S:.2f} s at most"
     )
-    return f"| {' | '.join(cells)} |"
+    errors = np.quantile(error[measured], [0.5, 0.99])
+    forward = (np.cos(poses[..., 2] - truth[..., 2])[measured] > 0).mean()
+    return [
+        Figure(
+            f"{pixels} px: frames with lure and fish confused",
+            shares,
+            f"Touching: {touching.mean():.0%}",
+            "< 0.1%, ≤ 1 s",
+            confused.mean() < 0.001 and longest <= RATE_HZ,
+        ),
+        Figure(
+            f"{pixels} px: median error; 99th percentile; measured; head right",
+            f"{errors[0]:.2f} mm; {errors[1]:.1f} mm; {measured.mean():.2%}; {forward:.2%}",
+            f"A pixel: {10 / calibration.px_per_cm:.1f} mm",
+            "< 1 mm",
+            errors[0] < 1,
+        ),
+    ]
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pixels", type=int, nargs="+", default=[512, 2048])
-    parser.add_argument("--minutes", type=float, default=30)
-    parser.add_argument("--seed", type=int, default=11)
-    args = parser.parse_args()
-    cv2.setNumThreads(1)
-    print("| Camera | Touching | Measured | Confused | Longest | Median error | When touching | 99th | Head right |")
-    print("| --- " * 9 + "|")
-    for side in args.pixels:
-        print(measure(side, args.minutes, args.seed))
+def figures() -> Iterator[Figure]:
+    for pixels in (512, 2048):
+        yield from measure(pixels)

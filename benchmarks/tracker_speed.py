@@ -10,9 +10,10 @@ from itertools import islice
 
 import cv2
 import numpy as np
-from tracker_clips import CLIPS, FOLDER
-from tracker_following import BODY_CM, TANK, following
 
+from benchmarks.table import Figure
+from benchmarks.tracker_clips import CLIPS, FOLDER
+from benchmarks.tracker_following import BODY_CM, TANK, following
 from hardware.mock.optics import true_calibration
 from hardware.mock.picture import Painter
 from tracking.survey import from_samples
@@ -44,7 +45,7 @@ def clip(name: str) -> tuple[Tracker, Frames]:
     return Tracker(samples[0], animals, scene.body.length_px, area, scene=scene), ((frame, None) for _, frame in video)
 
 
-def timed(tracker: Tracker, frames: Frames) -> str:
+def timed(scene: str, tracker: Tracker, frames: Frames, most_ms: float | None = None) -> Figure:
     mog2, ours, theirs = cv2.createBackgroundSubtractorMOG2(), [], []
     for i, (frame, lure_px) in enumerate(islice(frames, 3000)):
         start = time.thread_time()
@@ -55,7 +56,9 @@ def timed(tracker: Tracker, frames: Frames) -> str:
             mog2.apply(frame)
             theirs.append(1000 * (time.thread_time() - start))
     mean, baseline = np.mean(ours), np.median(theirs)
-    return f"{mean:.2f} | {np.quantile(ours, 0.99):.2f} | {baseline:.1f} | {baseline / mean:.0f}"
+    aim = (f"≤ {most_ms} ms", mean <= most_ms) if most_ms else ()
+    found = f"{mean:.2f}; {np.quantile(ours, 0.99):.2f} ms"
+    return Figure(f"{scene}: mean; 99th percentile", found, f"MOG2: {baseline:.1f} ms ({baseline / mean:.0f}x)", *aim)
 
 
 def growth_kb(tracker: Tracker, frames: Frames, count: int) -> float:
@@ -70,13 +73,12 @@ def growth_kb(tracker: Tracker, frames: Frames, count: int) -> float:
     return (held[1] - held[0]) / 1000
 
 
-if __name__ == "__main__":
+def figures() -> Iterator[Figure]:
     cv2.setNumThreads(1)
-    print("| Scene | Mean, ms | 99th percentile | MOG2, ms | Ratio |\n| --- | --- | --- | --- | --- |")
-    print(f"| Lure and fish, 2048 px | {timed(*mock(2048))} |")
-    print(f"| Lure alone, 2048 px | {timed(*mock(2048, bodies=1))} |")
-    print(f"| A hand in view, 2048 px | {timed(*mock(2048, hand=True))} |")
-    print(f"| Lure and fish, 512 px | {timed(*mock(512))} |")
-    for name in CLIPS if FOLDER.is_dir() else ():
-        print(f"| {name.capitalize()} clip | {timed(*clip(name))} |")
-    print(f"\nMemory grew by {growth_kb(*mock(512), 5000):.1f} kB over 5,000 frames.")
+    yield timed("Lure and fish, 2048 px", *mock(2048), most_ms=1)
+    yield timed("Lure alone, 2048 px", *mock(2048, bodies=1))
+    yield timed("A hand in view, 2048 px", *mock(2048, hand=True))
+    yield timed("Lure and fish, 512 px", *mock(512))
+    yield timed("Guppies", *clip("guppies"), most_ms=2.5)
+    yield timed("Zebrafish", *clip("zebrafish"))
+    yield Figure("Growth of memory over 5,000 frames", f"{growth_kb(*mock(512), 5000):.1f} kB")

@@ -1,8 +1,8 @@
 """How many fish does it take to tell the models apart? Plant each as the truth, and see how often it comes first."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import starmap
 
 import numpy as np
 
@@ -41,57 +41,79 @@ class Power:
 
 
 def power(
-    banks: Sequence[Bank], tank: Tank, scoring: Scoring, counts: Sequence[int], studies: int, rng: np.random.Generator
+    banks: Sequence[Bank],
+    tank: Tank,
+    scoring: Scoring,
+    counts: Sequence[int],
+    studies: int,
+    rng: np.random.Generator,
+    run_jobs: Callable[..., Iterable] = starmap,
 ) -> Power:
-    """The ranking's own score, for `studies` studies of each size and each planted model at once.
+    """The ranking's own score, for `studies` studies of each size and each planted model."""
+    models = list(banks[0].simulated)
+    jobs = [
+        ([replace(bank, planted={truth: bank.planted[truth]}) for bank in banks], tank, scoring, counts, studies, own)
+        for truth, own in zip(models, rng.spawn(len(models)), strict=True)
+    ]
+    first, winner, rivals = zip(*run_jobs(_plant, jobs), strict=True)
+    return Power(models, list(counts), np.array(first), np.array(winner), list(rivals))
 
-    Resampling every one of them would take too long. So a lead is set against the standard error that resampling gives
-    on average, in the first few.
+
+def _plant(
+    banks: Sequence[Bank], tank: Tank, scoring: Scoring, counts: Sequence[int], studies: int, rng: np.random.Generator
+) -> tuple[list[float], list[float], list[str | None]]:
+    """The rows of `Power` for the one model that is planted in these banks.
+
+    Resampling every study would take too long. So a lead is set against the standard error that resampling gives on
+    average, in the first few.
     """
-    scorer, models = _Scorer(banks, tank, scoring, rng), list(banks[0].simulated)
-    first, winner = np.zeros((2, len(models), len(counts)))
-    rivals: list[list[str | None]] = [[] for _ in models]
-    for truth, (c, count) in product(range(len(models)), enumerate(counts)):
-        picks = [rng.integers(len(bank.planted[models[truth]]), size=(studies, count)) for bank in banks]
-        scores = scorer.scores(truth, picks, picks, resampled=False)
+    (name,), models = banks[0].planted, list(banks[0].simulated)
+    scorer, truth = _Scorer(banks, name, tank, scoring, rng), models.index(name)
+    first, winner, rivals = [], [], []
+    for count in counts:
+        picks = [rng.integers(len(bank.planted[name]), size=(studies, count)) for bank in banks]
+        scores = scorer.scores(picks, picks, resampled=False)
         ahead = scores == scores.min(axis=0)
         wins = (ahead / ahead.sum(axis=0)).mean(axis=1)
-        first[truth, c], wins[truth] = wins[truth], 0
-        rivals[truth].append(models[wins.argmax()] if wins.any() else None)
+        first.append(wins[truth])
+        wins[truth] = 0
+        rivals.append(models[wins.argmax()] if wins.any() else None)
 
         few = [own[np.arange(_RESAMPLED * _ROUNDS) // _ROUNDS % studies] for own in picks]
         again = [np.take_along_axis(own, rng.integers(count, size=(len(own), max(count - 1, 1))), 1) for own in few]
-        resamples = scorer.scores(truth, again, few, resampled=True).reshape(len(models), _RESAMPLED, _ROUNDS)
+        resamples = scorer.scores(again, few, resampled=True).reshape(len(models), _RESAMPLED, _ROUNDS)
         margin = half_width(resamples - resamples[truth], len(banks) * max(count - 1, 1)).mean(axis=1)
-        winner[truth, c] = np.delete(scores - scores[truth] > margin[:, None], truth, axis=0).all(axis=0).mean()
-    return Power(models, list(counts), first, winner, rivals)
+        winner.append(np.delete(scores - scores[truth] > margin[:, None], truth, axis=0).all(axis=0).mean())
+    return first, winner, rivals
 
 
 class _Scorer:
-    """One stack holds all trials: the planted ones by model and probe, then the simulated ones likewise."""
+    """One stack holds all trials: the planted ones by probe, then the simulated ones by model and probe."""
 
-    def __init__(self, banks: Sequence[Bank], tank: Tank, scoring: Scoring, rng: np.random.Generator) -> None:
-        self._tank, self._scoring, models = tank, scoring, list(banks[0].simulated)
-        parts = [getattr(bank, side)[model] for side in ("planted", "simulated") for model in models for bank in banks]
-        self._starts, self._sizes = np.reshape(
-            [np.cumsum([0, *map(len, parts[:-1])]), [*map(len, parts)]], (2, 2, len(models), len(banks))
-        )
+    def __init__(
+        self, banks: Sequence[Bank], truth: str, tank: Tank, scoring: Scoring, rng: np.random.Generator
+    ) -> None:
+        self._tank, self._scoring = tank, scoring
+        parts = [bank.planted[truth] for bank in banks]
+        parts += [bank.simulated[model] for model in banks[0].simulated for bank in banks]
+        self._sizes = np.reshape([*map(len, parts)], (-1, len(banks)))
+        self._starts = self._sizes.cumsum().reshape(self._sizes.shape) - self._sizes
         trials = [trial for part in parts for trial in part]
         self._stacks = {
             m: _binned(stack, [trial.values[m.metric] for trial in trials])
             for m, stack in stacks(trials, tank, scoring).items()
         }
         # Of each model under each probe: its distribution, then that in each resample of its simulations.
-        rows = [np.vstack([np.ones(n), bootstrap(n, _ROUNDS, rng)]) for n in self._sizes[1].flat]
+        rows = [np.vstack([np.ones(n), bootstrap(n, _ROUNDS, rng)]) for n in self._sizes[1:].flat]
         self._expected = {
-            m: np.array([stack.cdf(weights, at) for weights, at in zip(rows, self._starts[1].flat, strict=True)])
+            m: np.array([stack.cdf(weights, at) for weights, at in zip(rows, self._starts[1:].flat, strict=True)])
             for m, stack in self._stacks.items()
         }
 
-    def scores(self, truth: int, picks: list[np.ndarray], scaled_by: list[np.ndarray], resampled: bool) -> np.ndarray:
+    def scores(self, picks: list[np.ndarray], scaled_by: list[np.ndarray], resampled: bool) -> np.ndarray:
         """(models, studies), from each probe's planted trials (studies, fish)."""
-        (models, probes), starts = self._sizes.shape[1:], self._starts[0, truth]
-        drawn, whole = (list(map(_tally, side, self._sizes[0, truth])) for side in (picks, scaled_by))
+        (models, probes), starts = self._sizes[1:].shape, self._starts[0]
+        drawn, whole = (list(map(_tally, side, self._sizes[0])) for side in (picks, scaled_by))
         rows = 1 + np.arange(len(picks[0])) % _ROUNDS if resampled else [0]
         gaps = np.zeros((len(self._stacks), models, probes, len(picks[0])))
         for i, (m, stack) in enumerate(self._stacks.items()):

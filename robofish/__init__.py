@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
+_PACKAGES = ("robofish", "hardware", "sim", "evaluation", "tracking")
 _PUBLIC = {
     "Camera": "hardware.devices",
     "FishModel": "sim.fish.model",
@@ -53,7 +54,7 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name not in _PUBLIC:
         raise AttributeError(f"module 'robofish' has no attribute {name!r}")
-    for package in ("hardware", "sim", "evaluation", "tracking"):
+    for package in _PACKAGES:
         spec = importlib.util.find_spec(package)
         if spec and spec.origin and Path(spec.origin).resolve().parent != Path(__file__).resolve().parents[1] / package:
             raise ImportError(f"{spec.origin} hides robofish's own package {package!r}; give it another name")

@@ -1,7 +1,7 @@
 """AnimaRL on a user's tracks: fit it, and ask what the same animals would do in another condition."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from sim.animarl.demonstrations import cut, labelled, locomotion, one_step_error
 from sim.animarl.locomotion import MIN_STARTS
 from sim.animarl.trainer import Recipe, Trainer, distances, roll_out
 from sim.fish.animarl import Animarl
+from sim.fish.card import Fitted
 from tracking.errors import InputError
 from tracking.formats import write_track
 from tracking.settings import Settings
@@ -34,14 +35,6 @@ class Options(Settings):
     contact_cm: float = 0.0
 
 
-@dataclass(frozen=True)
-class Trained:
-    model: Animarl
-    recipe: Recipe
-    figures: dict[str, dict[str, float]]
-    notes: list[str]
-
-
 def train(
     training: Sequence[Track],
     held_out: Sequence[Track],
@@ -51,7 +44,7 @@ def train(
     seed: int,
     advance: Callable[[float], None],
     judge: Callable[[Animarl], float] | None,
-) -> Trained:
+) -> Fitted:
     conditions = list(dict.fromkeys(track.condition for track in training))
     names = [training[0].agents[i].name for i in order(training[0])]
     training, held_out = ([_in_order(track, names) for track in part] for part in (training, held_out))
@@ -99,7 +92,7 @@ def train(
     by_name = {
         what: {n: float(f"{v:.3g}") for n, v in zip(names, values, strict=True)} for what, values in figures.items()
     }
-    return Trained(Animarl(arena, trainer.team), recipe, by_name, notes)
+    return Fitted(Animarl(arena, trainer.team), {"recipe": recipe.model_dump()}, by_name, notes)
 
 
 def _in_order(track: Track, names: Sequence[str]) -> Track:

@@ -8,7 +8,7 @@ import pickle
 import secrets
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
@@ -53,11 +53,12 @@ def model_digest(candidate: Candidate) -> str:
     swims = swim_in_pairs(candidate.model, Tank.parse("60x60"), [4.0] * 4, np.random.default_rng(0))
     facts = {name: fact for name, fact in candidate.describe().items() if name != "name"}
     plugin = _plugin(candidate.model) if not type(candidate.model).__module__.startswith("sim.") else None
-    return digest(_own_code(), plugin, facts, [track.poses for track in swims])
+    return digest(own_code(), plugin, facts, [track.poses for track in swims])
 
 
 @cache
-def _own_code() -> str:
+def own_code() -> str:
+    """A digest of all that a result depends on besides its inputs."""
     root = Path(__file__).parents[1]
     files = [
         file for package in ("robofish", "sim", "evaluation", "tracking") for file in (root / package).rglob("*.py")
@@ -95,27 +96,29 @@ def _sources(files: Iterable[Path]) -> str:
     return digest([file.read_bytes() for file in sorted(set(files)) if file.is_file()])
 
 
-def cached(place: Path | None, key: str, simulate: Callable[[], list[Summary]]) -> list[Summary]:
+def fetch(key: str) -> list[Summary] | None:
     """A cache that is damaged, full or read-only only costs time."""
-    if place is None:
-        return simulate()
-    path = place / f"{key}.npz"
-    with suppress(OSError, ValueError, LookupError, TypeError, EOFError, BadZipFile):
-        summaries = _load(path)
-        path.touch()
-        return summaries
-    summaries = simulate()
-    with suppress(OSError):
-        place.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=place) as scratch:
-            _save(draft := Path(scratch, path.name), summaries)
-            draft.replace(path)
-    return summaries
+    if place := folder():
+        with suppress(OSError, ValueError, LookupError, TypeError, EOFError, BadZipFile):
+            summaries = _load(path := place / f"{key}.npz")
+            with suppress(OSError):
+                path.touch()
+            return summaries
+    return None
 
 
-def prune(place: Path | None) -> None:
+def keep(key: str, summaries: list[Summary]) -> None:
+    if place := folder():
+        with suppress(OSError):
+            place.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=place) as scratch:
+                _save(draft := Path(scratch, f"{key}.npz"), summaries)
+                draft.replace(place / draft.name)
+
+
+def prune() -> None:
     """Remove what has gone unused for longest, down to `MAX_BYTES`."""
-    total = 0
+    place, total = folder(), 0
     with suppress(OSError):
         for path in sorted(place.glob("*.npz") if place else (), key=lambda path: -path.stat().st_mtime):
             if (total := total + path.stat().st_size) > MAX_BYTES:

@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle
-from pathlib import Path
 
 import numpy as np
 
 from evaluation.metrics import Scoring, Summary, summarise
 from robofish import cache
-from robofish.jobs import run_jobs, seed_for
+from robofish.jobs import finished_jobs, seed_for
 from robofish.names import Candidate
 from robofish.simulation import batches
 from sim.control.policy import Policy
 from sim.fish.model import FishModel
 from sim.trials import Conditions, Recording, lead, replay, swim_in_pairs
 from tracking.tank import Tank
-from tracking.track import RATE_HZ
+from tracking.track import RATE_HZ, Track
 
 
 @dataclass(frozen=True)
@@ -33,46 +32,44 @@ class Task:
     recordings: Sequence[Recording] = ()
     window_s: float = 0.0
 
-    def run(self, model: FishModel, repeats: int, scoring: Scoring, rng: np.random.Generator) -> list[Summary]:
+    def run(self, model: FishModel, repeats: int, scoring: Scoring, seed: int) -> list[Summary]:
+        rng = np.random.default_rng(seed)
         if self.policy:
             tracks = lead(model, self.policy, [*self.conditions] * repeats, rng)
-            masks: list[np.ndarray | None]
-            masks = [_fitted(mask, one.ticks + 1) for mask, one in zip(self.masks, self.conditions, strict=False)]
-            return [summarise(track, scoring, mask) for track, mask in zip(tracks, cycle(masks or [None]))]
-        if self.recordings:
+        elif self.recordings:
             tracks = replay(model, self.recordings, repeats, self.window_s, rng)
-            twins = zip(tracks, [*self.recordings] * repeats, strict=True)
-            return [summarise(track, scoring, real.valid.T) for track, real in twins]
-        return [summarise(track, scoring) for track in swim_in_pairs(model, self.tank, [*self.seconds] * repeats, rng)]
+        else:
+            tracks = swim_in_pairs(model, self.tank, [*self.seconds] * repeats, rng)
+        if not self.masks:
+            return [summarise(track, scoring) for track in tracks]
+        return [summarise(track, scoring, _fitted(mask, track)) for track, mask in zip(tracks, cycle(self.masks))]
 
 
-def _fitted(mask: np.ndarray, ticks: int) -> np.ndarray:
+def _fitted(mask: np.ndarray, track: Track) -> np.ndarray:
     """A real rig's ticks keep time with its camera, so their count can differ by a few."""
-    return mask[:, np.linspace(0, mask.shape[1] - 1, ticks).round().astype(int)]
+    ticks = len(track.time_s)
+    return mask if mask.shape[1] == ticks else mask[:, np.linspace(0, mask.shape[1] - 1, ticks).round().astype(int)]
 
 
 def simulate_cells(
     tasks: Sequence[Task], candidates: Sequence[Candidate], scoring: Scoring, seed: int
 ) -> list[dict[str, Sequence[Summary]]]:
-    """For each task, each model's trials. Those that have been simulated before come from the cache."""
-    models, place = {candidate.name: cache.model_digest(candidate) for candidate in candidates}, cache.folder()
-    results: list[dict[str, list[Summary]]] = [{name: [] for name in models} for _ in tasks]
-    targets, jobs = [], []
-    for task, result in zip(tasks, results, strict=True):
+    """For each task, each model's trials. A batch is cached as soon as it is done, so an interruption loses little."""
+    models = {candidate.name: cache.model_digest(candidate) for candidate in candidates}
+    cells: list[dict[str, list[str]]] = [{name: [] for name in models} for _ in tasks]  # the keys of their batches
+    jobs = {}
+    for task, cell in zip(tasks, cells, strict=True):
         inputs = cache.digest(vars(task) | {"policy": task.policy and task.policy.to_bytes()}, scoring)
         for candidate in candidates:
             for batch in batches(task.repeats, len(task.seconds) * max(task.seconds) * RATE_HZ):
                 own_seed = seed_for(seed, task.name, candidate.name, batch.start)
                 key = cache.digest(inputs, models[candidate.name], len(batch), own_seed)
-                targets.append(result[candidate.name])
-                jobs.append((place, key, task, candidate.model, len(batch), scoring, own_seed))
-    for target, summaries in zip(targets, run_jobs(_simulate, jobs, "Simulating each model"), strict=True):
-        target += summaries
-    cache.prune(place)
-    return [dict(result) for result in results]
-
-
-def _simulate(
-    place: Path | None, key: str, task: Task, model: FishModel, repeats: int, scoring: Scoring, seed: int
-) -> list[Summary]:
-    return cache.cached(place, key, lambda: task.run(model, repeats, scoring, np.random.default_rng(seed)))
+                cell[candidate.name].append(key)
+                jobs[key] = task, candidate.model, len(batch), scoring, own_seed
+    done = {key: found for key in jobs if (found := cache.fetch(key))}
+    missing = [key for key in jobs if key not in done]
+    for i, summaries in finished_jobs(Task.run, [jobs[key] for key in missing], "Simulating each model"):
+        done[missing[i]] = summaries
+        cache.keep(missing[i], summaries)
+    cache.prune()
+    return [{name: [trial for key in keys for trial in done[key]] for name, keys in cell.items()} for cell in cells]

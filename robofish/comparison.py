@@ -14,6 +14,7 @@ from evaluation.ranking import Ranking, rank_models
 from evaluation.report import Report, write_report
 from robofish.archive import CONTROLLERS, RECORDED, Evidence, Group, Intake, doubts, gather
 from robofish.cells import Task, simulate_cells
+from robofish.cluster import on_cluster
 from robofish.lab.lists import note_decision
 from robofish.lab.logbook import locked, recover
 from robofish.names import MODELS, Candidate, find_models, search_beside
@@ -36,6 +37,7 @@ def rank(
     window_s: float = 30.0,
     controller: str | None = None,
     seed: int = 0,
+    cluster: str | None = None,
 ) -> dict[str, Any]:
     """As `robofish rank`. Gives the contents of `ranking.json`, and the rows of the two tables as `gaps` and `trials`.
 
@@ -44,7 +46,8 @@ def rank(
     paths = [Path(trials)] if isinstance(trials, str | os.PathLike) else [Path(path) for path in trials]
     names = [models] if isinstance(models, str) else models
     comparison = Comparison(names, Intake(Given(), controller=controller), None, True, simulations, window_s, seed)
-    report = comparison.run(paths, None if out is None else Path(out))
+    with on_cluster(cluster):
+        report = comparison.run(paths, None if out is None else Path(out))
     return report.summary() | {"gaps": report.gap_rows(), "trials": report.trial_rows()}
 
 
@@ -144,7 +147,8 @@ class Comparison:
         task = Task(group.name, evidence.tank, seconds, max(-(-self.simulations // len(seconds)), MIN_REPEATS))
         if group.policy:
             return replace(task, policy=group.policy, conditions=group.conditions, masks=group.masks)
-        return replace(task, recordings=group.recordings, window_s=self.window_s)
+        masks = [recording.valid.T for recording in group.recordings]
+        return replace(task, recordings=group.recordings, masks=masks, window_s=self.window_s)
 
 
 def _with_trials(folder: Path) -> Study:

@@ -1,7 +1,7 @@
 """Fit a model to recordings, choose its checkpoint on held-out animals, and write its card."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,10 +10,10 @@ import numpy as np
 from evaluation.metrics import Scoring
 from robofish import __version__
 from robofish.archive import Register, one_kind_of_fish
-from robofish.jobs import progress, run_jobs, seed_for
+from robofish.jobs import elsewhere, progress, run_jobs, seed_for
 from robofish.names import MODELS, NEURAL, slug, unfitted
 from robofish.simulation import one_tank
-from sim.fish.card import Card, Source, save
+from sim.fish.card import Card, Fitted, Source, save
 from sim.fish.model import FishModel
 from sim.fitting import search
 from sim.fitting.corpus import Corpus, split
@@ -69,14 +69,15 @@ class Fit:
             raise InputError(f"found the species {' and '.join(sorted(named))}; fit one at a time")
         training, held_out = split(tracks, np.random.default_rng(seed_for(self.seed, "split")))
 
-        self._settings = {"effort": self.effort, "individuals": self.individuals, "scoring": self.scoring.model_dump()}
-        self._figures: dict[str, dict[str, float]] = {}
-        self._notes = _caveats(tracks) + assumptions(*tracks) + cleaning.notes()
-        with progress() as bar:
-            task = bar.add_task(f"Fitting {self.kind}", total=100)
-            best = self._fit(model, training, held_out, lambda share: bar.advance(task, 100 * share))
+        if model is None and elsewhere():  # a network's steps depend on each other, so it is one job
+            (found,) = run_jobs(self._fit, [(model, training, held_out, lambda share: None)], f"Fitting {self.kind}")
+        else:
+            with progress() as bar:
+                task = bar.add_task(f"Fitting {self.kind}", total=100)
+                found = self._fit(model, training, held_out, lambda share: bar.advance(task, 100 * share))
 
-        own_settings, weights = best.stored() if self.kind in NEURAL else ({}, {})  # type: ignore[attr-defined]
+        settings = {"effort": self.effort, "individuals": self.individuals, "scoring": self.scoring.model_dump()}
+        own_settings, weights = found.model.stored() if self.kind in NEURAL else ({}, {})  # type: ignore[attr-defined]
         card = Card(
             model=self.kind,
             robofish_version=__version__,
@@ -84,11 +85,11 @@ class Fit:
             species=named.pop() if named else None,
             tank=tank,
             seed=self.seed,
-            settings=self._settings | own_settings,
-            parameters=best.values,
-            spreads=best.spreads,
-            figures=self._figures,
-            notes=self._notes,
+            settings=settings | found.settings | own_settings,
+            parameters=found.model.values,
+            spreads=found.model.spreads,
+            figures=found.figures,
+            notes=_caveats(tracks) + assumptions(*tracks) + cleaning.notes() + found.notes,
             recordings=[_source(track, "held out" if track in held_out else "training") for track in tracks],
         )
         with staged(out) as folder:
@@ -97,8 +98,8 @@ class Fit:
 
     def _fit(
         self, model: FishModel | None, training: list[Track], held_out: list[Track], advance: Callable[[float], None]
-    ) -> FishModel:
-        seed, effort, share = seed_for(self.seed, "fit"), self.effort, 1.0
+    ) -> Fitted:
+        seed, effort, share, trained = seed_for(self.seed, "fit"), self.effort, 1.0, None
         # AnimaRL also takes tracks that do not make a fish with one neighbour. Then there are no rollouts to judge.
         as_fish = self.kind != "animarl" or (len(training[0].agents) == 2 and not self.animarl.get("contact_cm"))
         # As a fish it acts in its first condition, so that is what it is tuned and judged on.
@@ -117,11 +118,9 @@ class Fit:
             trained = animarl.train(
                 training, held_out, options, limit, effort, seed, lambda s: advance(s * (1 - share)), judge
             )
-            self._settings["recipe"] = trained.recipe.model_dump()
-            model, self._figures, effort = trained.model, trained.figures, effort * ANIMARL_SEARCH
-            self._notes += trained.notes
             if not as_fish:
-                return model
+                return trained
+            model, effort = trained.model, effort * ANIMARL_SEARCH
 
         corpus, unseen = corpora
         checkpoints: Iterable[FishModel]
@@ -133,9 +132,10 @@ class Fit:
             model.individuals = self.individuals
             checkpoints = search.checkpoints(model, corpus, effort, seed, lambda s: advance(s * share), run_jobs)
         best, gaps = min(((one, self._judge(one, unseen)) for one in checkpoints), key=lambda pair: loss(pair[1]))
+        fitted = replace(trained, model=best) if trained else Fitted(best)
         for part, found in (("training", self._judge(best, corpus)), ("held-out", gaps)):
-            self._figures[f"{part} gap (SD)"] = {arena: round(gap, 3) for arena, gap in by_arena(found).items()}
-        return best
+            fitted.figures[f"{part} gap (SD)"] = {arena: round(gap, 3) for arena, gap in by_arena(found).items()}
+        return fitted
 
     def _judge(self, model: FishModel, corpus: Corpus) -> dict[Term, float]:
         rng, steps = np.random.default_rng(seed_for(self.seed, "judge")), episode_steps(corpus)

@@ -1,17 +1,29 @@
-"""All parallel work goes through `run_jobs`."""
+"""All parallel work goes through `finished_jobs`: on this computer's cores, or within `working_in` on another pool."""
 
 import hashlib
 import sys
-from collections.abc import Callable, Sequence
-from concurrent.futures import as_completed
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
 
 import loky
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 Result = TypeVar("Result")
+Jobs = Sequence[tuple[Any, ...]]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Pool(NamedTuple):
+    submit: Callable[..., Future]
+    size: Callable[[], int]  # how many jobs it can now run at once
+
+
+_POOL: ContextVar[Pool | None] = ContextVar("pool", default=None)
 
 
 def seed_for(seed: int, *labels: object) -> int:
@@ -28,22 +40,60 @@ def cores() -> int:
     return loky.cpu_count()
 
 
-def run_jobs(
-    function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], label: str | None = None
-) -> list[Result]:
-    """`function(*job)` for each job, on all cores. The results are in the order of the jobs. A label gets a bar."""
-    executor = loky.get_reusable_executor(
-        cores(), timeout=120, env=ONE_THREAD, initializer=_adopt, initargs=(tuple(sys.path),)
-    )
-    futures = [executor.submit(function, *job) for job in jobs]
+@contextmanager
+def working_in(pool: Pool) -> Iterator[None]:
+    before = _POOL.set(pool)
     try:
-        with progress(show=label is not None) as bar:
-            for future in bar.track(as_completed(futures), len(futures), description=label or ""):
-                future.result()
-    except BaseException:
+        yield
+    finally:
+        _POOL.reset(before)
+
+
+def elsewhere() -> bool:
+    """Whether jobs go to another pool than this computer's cores."""
+    return _POOL.get() is not None
+
+
+def run_jobs(function: Callable[..., Result], jobs: Jobs, label: str | None = None) -> list[Result]:
+    """The results in the order of the jobs."""
+    results = dict(finished_jobs(function, jobs, label))
+    return [results[i] for i in range(len(jobs))]
+
+
+def finished_jobs(
+    function: Callable[..., Result], jobs: Jobs, label: str | None = None
+) -> Iterator[tuple[int, Result]]:
+    """Each job's index with `function(*job)`, as soon as it is done. A label gets a bar.
+
+    Only a few jobs are handed over ahead of time, since each takes a copy of its inputs.
+    """
+    waiting, running = enumerate(jobs), dict[Future, int]()
+    with _pool() as pool, progress(show=label is not None and bool(jobs)) as bar:
+        task = bar.add_task(label or "", total=len(jobs))
+        while True:
+            for i, job in islice(waiting, max(2 * pool.size() + 8 - len(running), 0)):
+                running[pool.submit(function, *job)] = i
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
+                bar.advance(task)
+
+
+@contextmanager
+def _pool() -> Iterator[Pool]:
+    if pool := _POOL.get():
+        yield pool
+        return
+    size, path = cores(), tuple(sys.path)
+    executor = loky.get_reusable_executor(size, timeout=120, env=ONE_THREAD, initializer=_adopt, initargs=(path,))
+    try:
+        yield Pool(executor.submit, lambda: size)
+    except BaseException as error:
         executor.shutdown(kill_workers=True)
+        if isinstance(error, BrokenExecutor):
+            raise ChildProcessError(f"a worker has failed, perhaps for lack of memory: {error}") from error
         raise
-    return [future.result() for future in futures]
 
 
 def _adopt(path: tuple[str, ...]) -> None:

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from importlib.metadata import entry_points
 from importlib.resources import files
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
+from robofish import _PACKAGES
 from sim.control.controls import NoLure, Playback, Still
 from sim.control.leader import Leader
 from sim.control.policy import Policy, policy_from_bytes
@@ -35,6 +37,7 @@ SCRIPTS: dict[str, Callable[[], Policy]] = {"scripted": Leader, "still": Still, 
 MAX_POLICY_BYTES = 50_000_000
 _Base = TypeVar("_Base")
 _CLASS = re.compile(r"([\w.]+:[\w.]+)(?:@(.+))?")
+_SEARCHED: set[Path] = set()
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,19 @@ def find_class(name: str, folder: Path = Path()) -> type[FishModel]:
 
 def search_beside(folder: Path) -> None:
     """Look for plug-ins there and in the working directory, but last, so that they can hide nothing."""
-    sys.path += [str(path) for path in dict.fromkeys([folder.resolve(), Path.cwd()]) if str(path) not in sys.path]
+    _SEARCHED.update(folders := dict.fromkeys([folder.resolve(), Path.cwd()]))
+    sys.path += [str(path) for path in folders if str(path) not in sys.path]
     importlib.invalidate_caches()
+
+
+def own_modules() -> list[ModuleType]:
+    """The user's modules and packages that have been imported from those folders."""
+    found = []
+    for name, module in sys.modules.copy().items():
+        if "." not in name and name not in _PACKAGES and (spec := getattr(module, "__spec__", None)):
+            places = spec.submodule_search_locations or [spec.origin or ""]
+            found += [module] * any(Path(place).parent in _SEARCHED for place in places)
+    return found
 
 
 def find_plugin(name: str, base: type[_Base], group: str, folder: Path) -> type[_Base]:

@@ -2,17 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from evaluation.cell import Probe
 from evaluation.metrics import Summary
 from evaluation.power import Bank, Power, power
 from evaluation.power_curve import plot_power
 from robofish.cells import Task, simulate_cells
-from robofish.jobs import seed_for
+from robofish.jobs import run_jobs, seed_for
 from robofish.simulation import batches
 from robofish.study import Study
 from sim.control.controls import NoLure
@@ -33,8 +32,8 @@ def banks(study: Study, probes: Sequence[str], planted: int, simulated: int, see
             continue
         rng = np.random.default_rng(seed_for(seed, "starts", probe))
         trials = fresh_conditions(study.setup, planted + simulated, plan.trials.seconds, rng)
-        if (start := next((xy for xy in (policy.start_cm, plan.phases.park_cm) if xy is not None), None)) is not None:
-            trials = [one.model_copy(update={"start": ((*map(float, start), 0.0), one.start[1])}) for one in trials]
+        if start := policy.start_cm or plan.phases.park_cm:
+            trials = [one.model_copy(update={"start": ((*start, 0.0), one.start[1])}) for one in trials]
         for batch in batches(len(trials), plan.trials.seconds * RATE_HZ):
             part = trials[batch.start : batch.stop]
             tasks.append(
@@ -51,17 +50,6 @@ def banks(study: Study, probes: Sequence[str], planted: int, simulated: int, see
     ]
 
 
-def planted_probes(banks: Sequence[Bank], truth: str, fish: int, rng: np.random.Generator) -> list[Probe]:
-    """A study in which `truth` was the fish."""
-    probes = []
-    for bank in banks:
-        drawn = rng.choice(len(bank.planted[truth]), fish, replace=fish > len(bank.planted[truth]))
-        real = [replace(bank.planted[truth][i], animal=f"{bank.name} {n}") for n, i in enumerate(drawn)]
-        repeats = max(min(map(len, bank.simulated.values())) // fish, 1)
-        probes.append(Probe(bank.name, real, {m: t[: repeats * fish] for m, t in bank.simulated.items()}))
-    return probes
-
-
 def plan_power(study: Study, share: float, seed: int, out: Path) -> list[str]:
     """Gives the lines of its report."""
     refuse_existing(out)
@@ -70,7 +58,8 @@ def plan_power(study: Study, share: float, seed: int, out: Path) -> list[str]:
         raise InputError("there is only one model, so there is nothing to tell apart; list two or more")
     found = banks(study, study.probes, PLANTED, SIMULATED, seed)
     own = min(max(plan.trials.per_probe, COUNTS[0]), COUNTS[-1])
-    curve = power(found, plan.tank, plan.scoring, sorted({*COUNTS, own}), STUDIES, np.random.default_rng(seed))
+    counts, rng = sorted({*COUNTS, own}), np.random.default_rng(seed)
+    curve = power(found, plan.tank, plan.scoring, counts, STUDIES, rng, partial(run_jobs, label="Planted studies"))
     facts = {
         "format": 1,
         "share": share,

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from robofish.jobs import run_jobs, seed_for
+from robofish.jobs import finished_jobs, seed_for
 from robofish.names import Candidate
 from robofish.study import Study
 from sim.control.setup import Setup
@@ -16,24 +16,17 @@ def train_missing(study: Study, seed: int | None = None) -> list[Path]:
     for name in plan.models:
         if study.policy_path(name).exists():
             study.policy(name)
-    jobs = [
-        (
-            study.setup,
-            candidate,
-            plan.training.steps,
-            seed_for(plan.seed if seed is None else seed, candidate.name),
-            path,
-        )
-        for candidate in study.candidates()
-        if not (path := study.policy_path(candidate.name)).exists()
-    ]
-    return run_jobs(_train, jobs, "Training policies")
+    missing = [candidate for candidate in study.candidates() if not study.policy_path(candidate.name).exists()]
+    seed, paths = plan.seed if seed is None else seed, [study.policy_path(candidate.name) for candidate in missing]
+    jobs = [(study.setup, candidate, plan.training.steps, seed_for(seed, candidate.name)) for candidate in missing]
+    for i, policy in finished_jobs(_train, jobs, "Training policies"):
+        with staged(paths[i]) as draft:
+            draft.write_bytes(policy)
+    return paths
 
 
-def _train(setup: Setup, candidate: Candidate, steps: int, seed: int, path: Path) -> Path:
+def _train(setup: Setup, candidate: Candidate, steps: int, seed: int) -> bytes:
     from sim.train import train
 
-    policy = train(setup, candidate.model, steps, seed, {"name": candidate.name, "model": candidate.describe()})
-    with staged(path) as draft:
-        draft.write_bytes(policy.to_bytes())
-    return path
+    card = {"name": candidate.name, "model": candidate.describe()}
+    return train(setup, candidate.model, steps, seed, card).to_bytes()

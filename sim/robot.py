@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from sim.control.setup import MAX_DELAY_S, Response, Setup
+from tracking.kernels import kernel
 from tracking.track import TICK_S
 
 SWIVEL_CM = 1.5  # a swivelling lure lines up with its path over about this distance
@@ -17,6 +17,7 @@ class Robots:
     def __init__(self, setup: Setup, n: int) -> None:
         self._setup = setup
         self.chassis = np.zeros((n, 3))  # x, y, and the heading that the motors hold
+        self.lure = np.zeros((n, 3))
         self._swivel = np.ones(n, complex)
         self._velocity = np.zeros((n, 3))
         self._response = np.zeros((n, 3))  # delay in ticks, share of the lag made up in one tick, gain
@@ -29,13 +30,7 @@ class Robots:
         self._velocity[tanks] = self._commands[:, tanks] = 0
         delay_s, lag_s, gain, _ = responses.T
         self._response[tanks] = np.column_stack([delay_s.clip(0, MAX_DELAY_S) / TICK_S, _catch_up(lag_s), gain])
-
-    @property
-    def lure(self) -> np.ndarray:
-        poses = self.chassis.copy()
-        if self._setup.robot.lure == "swivel":
-            poses[:, 2] = np.angle(self._swivel)
-        return poses
+        self._turn_lure()
 
     def advance(self, commands: np.ndarray) -> None:
         robot = self._setup.robot
@@ -45,6 +40,12 @@ class Robots:
         state = self.chassis, self._swivel, self._velocity
         _advance(*state, self._commands, self._tick, self._response, robot.drive == "differential", *limits)
         self.chassis = self._setup.tank.clamp(self.chassis)
+        self._turn_lure()
+
+    def _turn_lure(self) -> None:
+        self.lure = self.chassis.copy()
+        if self._setup.robot.lure == "swivel":
+            self.lure[:, 2] = np.angle(self._swivel)
 
 
 def _catch_up(lag_s: np.ndarray | float) -> np.ndarray | float:
@@ -52,7 +53,7 @@ def _catch_up(lag_s: np.ndarray | float) -> np.ndarray | float:
     return TICK_S / (TICK_S + lag_s)
 
 
-@njit(cache=True)
+@kernel
 def swivel(facing: complex, dx: float, dy: float) -> complex:
     """The unit vector of a lure that is pulled by (dx, dy) while its tail stays where it was."""
     x, y = SWIVEL_CM * facing.real + dx, SWIVEL_CM * facing.imag + dy
@@ -60,7 +61,7 @@ def swivel(facing: complex, dx: float, dy: float) -> complex:
     return complex(x / length, y / length)
 
 
-@njit(cache=True)
+@kernel
 def _advance(
     chassis: np.ndarray,
     vane: np.ndarray,

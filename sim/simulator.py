@@ -1,7 +1,6 @@
 """Many tanks, each with a robot, a fish and the controller, stepped as one batch."""
 
 import numpy as np
-from numba import njit
 
 from sim.control.controller import Controller
 from sim.control.policy import Policy
@@ -9,6 +8,7 @@ from sim.control.setup import Setup
 from sim.fish.model import FishModel
 from sim.fish.shoal import Shoal
 from sim.robot import Robots
+from tracking.kernels import kernel
 from tracking.tank import Tank
 
 START_APART_CM = 10.0
@@ -40,7 +40,7 @@ class Simulator:
         self.controller.sense(self.seen[0], self.seen[1])
 
 
-@njit(cache=True)
+@kernel
 def _look(seen: np.ndarray, robots: np.ndarray, fish: np.ndarray, noise: np.ndarray, noise_cm: np.ndarray) -> None:
     for i in range(len(robots)):
         for axis in range(2):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from sim.control.policy import Network
@@ -63,7 +64,8 @@ class BatchedEnv(VecEnv):
         return [False for _ in self._get_indices(indices)]
 
 
-def learn(setup: Setup, model: FishModel, steps: int, seed: int) -> PPO:
+def learn(setup: Setup, model: FishModel, steps: int, seed: int, callback: BaseCallback | None = None) -> PPO:
+    torch.set_num_threads(1)  # no slower at these sizes, and the result does not depend on the machine's cores
     ppo = PPO(
         "MlpPolicy",
         BatchedEnv(setup, model, TANKS, seed),
@@ -73,7 +75,7 @@ def learn(setup: Setup, model: FishModel, steps: int, seed: int) -> PPO:
         device="cpu",
         **PPO_SETTINGS,
     )
-    return ppo.learn(steps)
+    return ppo.learn(steps, callback)
 
 
 def export(ppo: PPO, card: dict[str, Any]) -> Network:

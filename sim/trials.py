@@ -65,17 +65,23 @@ def lead(model: FishModel, policy: Policy, trials: Sequence[Conditions], rng: np
     setup, n = trials[0].setup, len(trials)
     simulator = Simulator(setup, model, policy, n, rng)
     simulator.reset(np.arange(n), np.array([t.start for t in trials]), np.array([t.response.row() for t in trials]))
-    seen = np.empty((max(trial.ticks for trial in trials) + 1, 2, n, 3), np.float32)
-    seen[0] = simulator.seen
-    for tick in range(1, len(seen)):
+    return record(simulator, policy, trials)
+
+
+def record(simulator: Simulator, policy: Policy, trials: Sequence[Conditions]) -> Iterator[Track]:
+    """Runs a simulator that stands at the start of these trials."""
+    setup, n = trials[0].setup, len(trials)
+    seen = np.empty((n, max(trial.ticks for trial in trials) + 1, 2, 3), np.float32)
+    seen[:, 0] = simulator.seen.swapaxes(0, 1)
+    for tick in range(1, seen.shape[1]):
         simulator.tick()
-        seen[tick] = simulator.seen
-        seen[tick, 0, :, 2] = simulator.robots.lure[:, 2]
+        seen[:, tick] = simulator.seen.swapaxes(0, 1)
+        seen[:, tick, 0, 2] = simulator.robots.lure[:, 2]
     archived = policy.to_bytes()
     for i, trial in enumerate(trials):
         end_s = (trial.ticks + 0.5) * TICK_S
         *reached, last = (goal for goal in simulator.controller.goals.log(i) if goal.set_s < end_s)
-        track = _track(seen[: trial.ticks + 1, :, i], ROBOT_AND_FISH, setup.tank, "simulated")
+        track = _track(seen[i, : trial.ticks + 1], ROBOT_AND_FISH, setup.tank, "simulated")
         track.goals, track.condition = (*reached, last._replace(reached_s=None)), policy.card["name"]
         yield Archive(trial, archived).store(track)
 

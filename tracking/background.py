@@ -4,9 +4,9 @@ import math
 
 import cv2
 import numpy as np
-from numba import njit
 
 from tracking.blobs import Backdrop, read_only
+from tracking.kernels import kernel
 
 INTRUDER_BODIES = 1.2  # a changed patch that holds a square this wide is no animal
 SCENERY_S = 30.0  # an intruder that keeps still for this long is part of the scene
@@ -55,7 +55,7 @@ class Background:
             _learn(read_only(frame), self.backdrop.empty, self.backdrop.gain, top, bottom, spared)
 
 
-@njit(cache=True)
+@kernel
 def _changed(
     frame: np.ndarray, empty: np.ndarray, gain: float, dim: float, cell_px: int, threshold: float
 ) -> np.ndarray:
@@ -70,7 +70,7 @@ def _changed(
     return changed
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _learn(frame: np.ndarray, empty: np.ndarray, gain: float, top: int, bottom: int, spared: np.ndarray) -> None:
     """A step of one grey level tends to the median over time; a large error shrinks by a sixteenth besides."""
     scale = np.int32(256 / gain + 0.5)

@@ -9,7 +9,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from tracking.kernels import kernel
 
 SPLIT_ROUNDS = 12
 _STRAY_LIGHT = 0.1  # keeps the density of a black pixel finite
@@ -100,7 +101,7 @@ def split(blob: Blob, guesses: list[Body]) -> tuple[list[Body], float]:
     return [Body(*body) for body in bodies.tolist()], misfit
 
 
-@njit(cache=True)
+@kernel
 def _flood(
     frame: np.ndarray,
     empty: np.ndarray,
@@ -154,7 +155,7 @@ def _flood(
     return blobs
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _moments(pixels: np.ndarray, weight: np.ndarray) -> tuple[float, float, float, float, float, float, float]:
     """The fields of a `Body` that faces its heavier end."""
     mass, x, y, xx, xy, yy, tail = 1e-12, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
@@ -174,7 +175,7 @@ def _moments(pixels: np.ndarray, weight: np.ndarray) -> tuple[float, float, floa
     return x, y, heading, mass, along, across, abs(tail) / mass / along**3
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _mixture(pixels: np.ndarray, guesses: np.ndarray) -> tuple[np.ndarray, float]:
     """Expectation maximisation over tapered Gaussians, whose priors are steered so that each gets its due of mass."""
     bodies, fullness = guesses.copy(), pixels[:, 2].sum() / guesses[:, 3].sum()
@@ -203,7 +204,7 @@ def _mixture(pixels: np.ndarray, guesses: np.ndarray) -> tuple[np.ndarray, float
     return bodies, math.log(prior.sum()) - (pixels[:, 2] * np.log(total)).sum() / bodies[:, 3].sum()
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _distance(pixels: np.ndarray, x: float, y: float) -> float:
     nearest = 1e18
     for i in range(len(pixels)):

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple, Self
 
 import cv2
 import numpy as np
-from numba import njit
 from pydantic import PositiveInt, model_validator
 
 from tracking.errors import InputError
+from tracking.kernels import kernel
 from tracking.settings import Settings
 from tracking.storage import read_json
 
@@ -113,7 +113,7 @@ def project(homography: np.ndarray, xy: np.ndarray) -> np.ndarray:
     return projected[:, :2] / projected[:, 2:]
 
 
-@njit(cache=True)
+@kernel
 def _bend(xy: np.ndarray, lens: np.ndarray, back: bool) -> np.ndarray:
     """OpenCV's inverse stops after five rounds unless told otherwise, and versions 4 and 5 are told differently."""
     fx, fy, cx, cy, k1, k2, p1, p2 = lens

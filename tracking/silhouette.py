@@ -6,9 +6,9 @@ Silhouettes and blobs are both drawn on a coarse grid, so the work does not grow
 import math
 
 import numpy as np
-from numba import njit
 
 from tracking.blobs import Blob, Body
+from tracking.kernels import kernel
 
 CELLS_PER_BODY = 14
 FIT_ROUNDS = 5
@@ -44,7 +44,7 @@ def fit(
     return [Body(x, y, math.remainder(h, math.tau), *body[3:]) for (x, y, h), body in zip(best, starts[0], strict=True)]
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _draw(
     cells: np.ndarray, pixels: np.ndarray, scale: float, x: float, y: float, heading: float, cell_px: float
 ) -> None:
@@ -63,7 +63,7 @@ def _draw(
             cells[row + 1, column + 1] += weight * a * b
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _fit(
     pixels: np.ndarray,
     cell_px: float,
@@ -99,7 +99,7 @@ def _fit(
     return best
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _solve(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """Gauss-Jordan, in place, for a positive definite matrix. NumPy's solver takes Numba seconds longer to compile."""
     for i in range(len(vector)):
@@ -111,7 +111,7 @@ def _solve(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     return vector
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _misfit(
     seen: np.ndarray, left: float, top: float, cell_px: float, shapes: np.ndarray, poses: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from tracking.errors import InputError
+from tracking.kernels import kernel
 
 MAX_SIZE_CM = 10_000
 MAX_CORNERS = 64
@@ -116,7 +116,7 @@ def _rectangle(x: float, y: float) -> tuple[tuple[float, float], ...]:
     return (-x, -y), (x, -y), (x, y), (-x, y)
 
 
-@njit(cache=True)
+@kernel
 def _nearest(x: float, y: float, outline: np.ndarray, radius: float, rectangle: bool) -> tuple[float, float, float]:
     if math.isnan(x + y):
         return math.nan, math.nan, math.nan
@@ -146,7 +146,7 @@ def _nearest(x: float, y: float, outline: np.ndarray, radius: float, rectangle: 
     return distance, away_x / distance, away_y / distance
 
 
-@njit(cache=True)
+@kernel
 def _walls(points: np.ndarray, outline: np.ndarray, radius: float, rectangle: bool) -> tuple[np.ndarray, np.ndarray]:
     distance, inward = np.empty(len(points)), np.empty((len(points), 2))
     for i in range(len(points)):
@@ -154,7 +154,7 @@ def _walls(points: np.ndarray, outline: np.ndarray, radius: float, rectangle: bo
     return distance, inward
 
 
-@njit(cache=True)
+@kernel
 def _clamp(points: np.ndarray, margin: float, outline: np.ndarray, radius: float, rectangle: bool) -> None:
     for i in range(len(points)):
         if rectangle and outline[2, 0] - abs(points[i, 0]) >= margin and outline[2, 1] - abs(points[i, 1]) >= margin:
@@ -167,7 +167,7 @@ def _clamp(points: np.ndarray, margin: float, outline: np.ndarray, radius: float
             points[i, 1] += (margin - distance) * ny
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _rays(poses: np.ndarray, cos: np.ndarray, sin: np.ndarray, outline: np.ndarray, radius: float) -> np.ndarray:
     """From outside the tank, a ray that meets no wall gives 0."""
     distances = np.empty((len(poses), len(cos)))

@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 from robofish import __version__
-from robofish.cli import files, models, probe, ranking, rig, study, video
+from robofish.cli import files, models, ranking, rig, study, video
 from tracking.errors import InputError, RigError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -22,7 +22,7 @@ for command in (
     models.what_if,
     study.init,
     study.train,
-    probe.probe,
+    study.probe,
     ranking.power,
     rig.calibrate,
     rig.doctor,

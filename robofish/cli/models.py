@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from robofish.cli.options import Individuals, Seconds, Seed, Species, Window, finite, reads_tracks, window_s
+from robofish.cli.options import Individuals, Seconds, Seed, Species, Window, finite, reads_tracks, runs_jobs, window_s
 from tracking.errors import InputError
 
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tracking.track import Track
 
 
+@runs_jobs
 @reads_tracks
 def fit(
     given: "Given",

@@ -21,6 +21,7 @@ def finite(value: float | None) -> float | None:
 
 StudyFolder = Annotated[Path, Argument(metavar="DIR", help="The study's folder.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+StudySeed = Annotated[int | None, Option(min=0, help="In place of the study's seed.")]
 Seconds = Annotated[float | None, Option(min=1, max=7200, callback=finite, help="Length of each trial.")]
 Individuals = Annotated[bool, Option(help="Draw a new individual for each trial, or make all fish alike.")]
 Species = Annotated[str | None, Option(help="The recorded species, where the files do not say it.")]
@@ -43,20 +44,40 @@ _ABOUT_FILES = {
 def reads_tracks(command: Callable[..., None]) -> Callable[..., None]:
     """Put the options that supply what track files do not say in the place of the command's parameter `given`."""
 
-    @wraps(command)
-    def with_options(**values: Any) -> None:
+    def with_given(**values: Any) -> None:
         from tracking.formats.given import Given
 
         given = Given().updated(**{name: values.pop(name) for name in _ABOUT_FILES})
         command(given=given, **values)
 
+    return _with_options(with_given, command, _ABOUT_FILES)
+
+
+def runs_jobs(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --cluster."""
+
+    def there(cluster: str | None, **values: Any) -> None:
+        from robofish.cluster import on_cluster
+
+        with on_cluster(cluster):
+            command(**values)
+
+    return _with_options(
+        there, command, {"cluster": (str, "ADDRESS", "Work on this Dask scheduler, not on local cores.")}
+    )
+
+
+def _with_options(
+    wrapper: Callable[..., None], command: Callable[..., None], options: dict[str, tuple[Any, str, str]]
+) -> Callable[..., None]:
     parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "given"]
-    for name, (kind, metavar, text) in _ABOUT_FILES.items():
+    for name, (kind, metavar, text) in options.items():
         option = Annotated[kind | None, Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)]  # type: ignore[valid-type]
         parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option))
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_options
+    wrapper = wraps(command)(wrapper)
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
 
 
 def window_s(seconds: float | None) -> float:

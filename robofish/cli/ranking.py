@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from robofish.cli.options import Individuals, Seed, Species, StudyFolder, Window, finite, reads_tracks, window_s
+from robofish.cli.options import (
+    Individuals,
+    Seed,
+    Species,
+    StudyFolder,
+    Window,
+    finite,
+    reads_tracks,
+    runs_jobs,
+    window_s,
+)
 
 if TYPE_CHECKING:
     from evaluation.report import Report
@@ -28,6 +38,7 @@ def demo(
     print(f"The hidden model was {hidden}.")
 
 
+@runs_jobs
 @reads_tracks
 def rank(
     given: "Given",
@@ -55,6 +66,7 @@ def rank(
     show_ranking(comparison.run(trials, out), out)
 
 
+@runs_jobs
 def power(
     folder: StudyFolder,
     share: Annotated[

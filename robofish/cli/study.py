@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from robofish.cli.options import Seconds, StudyFolder
+from robofish.cli.options import Seconds, StudyFolder, StudySeed, runs_jobs
 from robofish.cli.rig import Realtime, Unattended, desk_for
 from tracking.errors import InputError
 
@@ -19,15 +19,24 @@ def init(folder: StudyFolder) -> None:
     print(f"Wrote {folder / study.FILE}. Edit it if you like, then run: robofish train {folder}")
 
 
-def train(
-    folder: StudyFolder, seed: Annotated[int | None, Option(min=0, help="In place of the study's seed.")] = None
-) -> None:
+@runs_jobs
+def train(folder: StudyFolder, seed: StudySeed = None) -> None:
     """Train a policy against each of the study's models that has none yet."""
     from robofish.study import Study
     from robofish.training import train_missing
 
     paths = train_missing(Study.open(folder), seed)
     print("\n".join(f"Wrote {path}" for path in paths) or "Every model has its policy; move one away to train it anew.")
+
+
+@runs_jobs
+def probe(folder: StudyFolder, seed: StudySeed = None) -> None:
+    """Train a policy under which the study's models disagree most, so that fewer fish tell them apart."""
+    from robofish.probing import train_probe
+    from robofish.study import FILE, Study
+
+    path = train_probe(Study.open(folder), seed)
+    print(f"Wrote {path}. To run it, list {path.relative_to(folder).as_posix()} under trials.other_probes in {FILE}.")
 
 
 def schedule(folder: StudyFolder) -> None:

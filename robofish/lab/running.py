@@ -86,7 +86,7 @@ class Session:
             raise InputError(f"the disk has {free / 1e6:,.0f} MB free, and a trial may need {needed / 1e6:,.0f}")
         who = "a new fish" if fish.name.endswith(slot.name) else f"the fish {fish.name}"
         self.title = f"{slot.name}: {label}, with {who}"
-        self._prepare(next(xy for xy in (policy.start_cm, plan.phases.park_cm, robot) if xy is not None), policy)
+        self._prepare(policy.start_cm or plan.phases.park_cm or robot, policy)
         self.desk.ask(rig, "load", f"Put {who} in, for {slot.name} ({label}).")
 
         self.study.trials.mkdir(exist_ok=True)

@@ -1,10 +1,11 @@
 """Dynamic time warping between a rollout and its demonstration."""
 
 import numpy as np
-from numba import njit
+
+from tracking.kernels import kernel
 
 
-@njit(cache=True)
+@kernel
 def costs(p: np.ndarray, q: np.ndarray) -> np.ndarray:
     """sqrt(C(i, j)) for complex paths (steps, animals), where C(i, j) = |p_i - q_j|^2 + the least C before it."""
     total = np.full((len(p) + 1, len(q) + 1), np.inf)

@@ -3,13 +3,13 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from sim.control.goals import Goals
 from sim.control.policy import Policy
 from sim.control.scene import Scene
 from sim.control.setup import Setup
 from sim.control.steering import steer
+from tracking.kernels import kernel
 from tracking.motion import points
 from tracking.track import TICK_S
 
@@ -75,7 +75,7 @@ class Controller:
         return self._command
 
 
-@njit(cache=True)
+@kernel
 def _sense(
     robot: np.ndarray,
     fish: np.ndarray,
@@ -99,7 +99,7 @@ def _sense(
             last_robot[i, axis], last_fish[i, axis] = robot[i, axis], fish[i, axis]
 
 
-@njit(cache=True)
+@kernel
 def _pursue(
     robot: np.ndarray,
     fish: np.ndarray,

@@ -40,7 +40,7 @@ class Playback(Policy):
         self._path = weights["path_cm"].astype(float) @ [1, 1j]
         if self._path.ndim != 1 or not np.isfinite(self._path).all():
             raise ValueError("its path is not a list of points")
-        self.start_cm = weights["path_cm"][0].astype(float)
+        self.start_cm = tuple(weights["path_cm"][0].tolist())
 
     @classmethod
     def of(cls, path_cm: np.ndarray, name: str) -> Self:

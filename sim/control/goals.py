@@ -3,9 +3,9 @@
 from collections import defaultdict
 
 import numpy as np
-from numba import njit
 
 from sim.control.setup import Setup
+from tracking.kernels import kernel
 from tracking.track import Goal
 
 
@@ -46,7 +46,7 @@ class Goals:
             self._log[tank].append(Goal(x, y, time_s, None))
 
 
-@njit(cache=True)
+@kernel
 def _arrived(fish: np.ndarray, goal: np.ndarray, radius: float) -> np.ndarray:
     tanks, found = np.empty(len(fish), np.int64), 0
     for i in range(len(fish)):
@@ -56,7 +56,7 @@ def _arrived(fish: np.ndarray, goal: np.ndarray, radius: float) -> np.ndarray:
     return tanks[:found]
 
 
-@njit(cache=True)
+@kernel
 def _draw(tanks: np.ndarray, goal: np.ndarray, state: np.ndarray, sites: np.ndarray, spacing: float) -> None:
     for i in tanks:
         for _ in range(100 * len(sites)):

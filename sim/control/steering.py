@@ -6,9 +6,9 @@ A command is (vx, vy, turn rate) for a gantry, and (forward speed, 0, turn rate)
 import math
 
 import numpy as np
-from numba import njit
 
 from sim.control.setup import Robot
+from tracking.kernels import kernel
 from tracking.track import TICK_S
 
 WAYPOINT_GAIN = 2.5  # cm/s for each cm still to go
@@ -26,7 +26,7 @@ def steer(robot: Robot, pose: np.ndarray, waypoint: np.ndarray, go: np.ndarray, 
     _limit(command, pose, waypoint, go, allowed, horizon_s, wheeled, *limits)
 
 
-@njit(cache=True)
+@kernel
 def _ahead(pose: np.ndarray, waypoint: np.ndarray, seconds: float, top_speed: float, wheeled: bool) -> np.ndarray:
     """Where the wanted velocity would take the robot in this time."""
     ahead = np.empty((len(pose), 2))
@@ -42,7 +42,7 @@ def _ahead(pose: np.ndarray, waypoint: np.ndarray, seconds: float, top_speed: fl
     return ahead
 
 
-@njit(cache=True)
+@kernel
 def _limit(
     command: np.ndarray,
     pose: np.ndarray,

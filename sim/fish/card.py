@@ -1,6 +1,7 @@
 """A fitted model on disk: a folder with `card.json`, and for a network `weights.safetensors`."""
 
 import json
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
+from sim.fish.model import FishModel
 from tracking.errors import InputError
 from tracking.settings import Area, Settings
 from tracking.storage import check_format, sha256
@@ -40,6 +42,16 @@ class Card(Settings):
     figures: dict[str, dict[str, float]]
     notes: tuple[str, ...] = ()
     recordings: tuple[Source, ...]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model fresh from its fit, with what the fit adds to its card."""
+
+    model: FishModel
+    settings: dict[str, Any] = field(default_factory=dict)
+    figures: dict[str, dict[str, float]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 def save(folder: Path, card: Card, weights: dict[str, np.ndarray]) -> None:

@@ -6,10 +6,10 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from sim.fish.model import FishModel, View
 from tracking.errors import InputError, describe
+from tracking.kernels import kernel
 from tracking.tank import Tank
 from tracking.track import TICK_S
 
@@ -97,7 +97,7 @@ class Shoal:
             raise InputError(f"{type(self.model).__name__}.{method} failed: {describe(error)}") from error
 
 
-@njit(cache=True)
+@kernel
 def _blend(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
     poses = np.empty((len(start), 3))
     for i in range(len(start)):
@@ -109,7 +109,7 @@ def _blend(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
     return poses
 
 
-@njit(cache=True)
+@kernel
 def _push(history: np.ndarray, newest: np.ndarray) -> None:
     last = history.shape[1] - 1
     for i in range(len(history)):

@@ -6,9 +6,9 @@ Speeds are in units of `pace`, the species' mean speed, and lengths in units of 
 import math
 
 import numpy as np
-from numba import njit
 
 from sim.fish.model import View
+from tracking.kernels import kernel
 
 DT_S = 0.2
 HISTORY = 26  # 5 s
@@ -31,7 +31,7 @@ def mirror(ring: np.ndarray, senses: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return ring, senses
 
 
-@njit(cache=True)
+@kernel
 def _speed(poses: np.ndarray, start: int, end: int, stride: int, pace: float) -> float:
     """Mean speed from `start` to `end` steps ago; its root, so that slow swimming is resolved too."""
     path = 0.0
@@ -40,7 +40,7 @@ def _speed(poses: np.ndarray, start: int, end: int, stride: int, pace: float) ->
     return 2 * math.sqrt(min(path / ((start - end) * DT_S * pace), 6.0)) - 2
 
 
-@njit(cache=True)
+@kernel
 def _perceive(fish: np.ndarray, neighbours: np.ndarray, rays: np.ndarray, pace: float) -> tuple[np.ndarray, np.ndarray]:
     ring = np.zeros((len(fish), SECTORS, CHANNELS), np.float32)
     senses = np.zeros((len(fish), SENSES), np.float32)

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from sim.fish.model import FishModel, Parameter, View
+from tracking.kernels import kernel
 
 
 class Zone(FishModel):
@@ -33,7 +33,7 @@ class Zone(FishModel):
         )
 
 
-@njit(cache=True)
+@kernel
 def _step(
     fish: np.ndarray,
     neighbours: np.ndarray,

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from benchmarks.planted import planted_probes
 from evaluation.metrics import Scoring, summarise
 from evaluation.power import Bank
 from evaluation.ranking import rank_models
 from robofish.names import MODELS, find_model
-from robofish.planning import planted_probes
 from sim.control.leader import Leader
 from sim.control.setup import Setup
 from sim.trials import fresh_conditions, lead

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import wasserstein_distance
 
+from benchmarks.permutation import permutation_test
 from evaluation.cell import Probe
 from evaluation.metrics import Scoring, summarise
-from evaluation.permutation import permutation_test
 from evaluation.power import Bank, power
 from evaluation.ranking import rank_models
 from tracking.tank import Tank
@@ -48,9 +48,15 @@ def test_repeating_an_animal_does_not_narrow_the_interval(fish, rng):
     assert repeated.high - repeated.score == pytest.approx(once.high - once.score, rel=0.15)
 
 
-def test_permutation_test(fish, rng):
-    assert permutation_test(fish(18), fish(60), TANK, SCORING, 499, rng)[1] > 0.01
-    assert permutation_test(fish(18), fish(60, 12), TANK, SCORING, 499, rng)[1] < 0.01
+def test_permutation_test(fish):
+    assert permutation_test(fish(18), fish(60), TANK)[1] > 0.01
+    assert permutation_test(fish(18), fish(60, 12), TANK)[1] < 0.01
+
+
+def test_pairing_finds_a_small_shift_that_the_spread_between_fish_hides(circling):
+    a, b = ([summarise(circling(speed + shift), SCORING) for speed in np.linspace(5, 15, 16)] for shift in (0, 0.5))
+    assert permutation_test(a, b, TANK, paired=True)[1] < 0.01 < permutation_test(a, b, TANK)[1]
+    assert permutation_test(a, a, TANK, paired=True) == (0, 1)
 
 
 def test_fish_that_reach_no_goal_count_against_a_model_that_does(fish, rng):

@@ -75,15 +75,20 @@ def test_a_new_model_is_scored_on_old_trials_and_the_documented_lines_give_the_s
 
 def test_the_cache_gives_back_what_it_got_and_survives_damage(circling, tmp_path, monkeypatch):
     fresh = [summarise(circling(speed), Scoring()) for speed in (5, 9)]
-    cache.cached(tmp_path, "key", lambda: fresh)
-    for one, again in zip(fresh, cache.cached(tmp_path, "key", list), strict=True):
+    monkeypatch.setenv("ROBOFISH_CACHE", str(tmp_path))
+    cache.keep("key", fresh)
+    for one, again in zip(fresh, cache.fetch("key"), strict=True):
         np.testing.assert_equal(vars(again), vars(one))
-    (tmp_path / "key.npz").write_bytes((tmp_path / "key.npz").read_bytes()[:500])
-    assert cache.cached(tmp_path, "key", lambda: fresh) is fresh
-    assert cache.cached(tmp_path / "key.npz/no folder", "key", lambda: fresh) is fresh
+    (file,) = tmp_path.glob("*/*")
+    file.write_bytes(file.read_bytes()[:500])
+    assert cache.fetch("key") is None
+    with monkeypatch.context() as patch:
+        patch.setenv("ROBOFISH_CACHE", str(file / "no folder"))
+        cache.keep("key", fresh)
+        assert cache.fetch("key") is None
     monkeypatch.setattr(cache, "MAX_BYTES", 10)
-    cache.prune(tmp_path)
-    assert not list(tmp_path.iterdir())
+    cache.prune()
+    assert not file.exists()
 
 
 def test_a_models_digest_follows_its_parameters_and_not_its_name():

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from robofish.cli.probe import probe
 
 from evaluation.metrics import Scoring
 from robofish import probing
-from robofish.cli.probe import probe
 from robofish.study import FILE, Study, example
 from sim.control.provocation import SIZE
 from sim.control.setup import Setup

@@ -9,18 +9,21 @@ from evaluation.metrics import Scoring, Summary
 from evaluation.score import shares, spreads
 from tracking.tank import Tank
 
+ROUNDS = 4999
+
 
 def permutation_test(
-    a: Sequence[Summary], b: Sequence[Summary], tank: Tank, scoring: Scoring, rounds: int, rng: np.random.Generator
+    a: Sequence[Summary], b: Sequence[Summary], tank: Tank, paired: bool = False
 ) -> tuple[float, float]:
-    """The overall score between `a` and `b`, and its p-value. Each trial must be of a different animal.
+    """The overall score between `a` and `b`, and its p-value. If `paired`, only `a[i]` and `b[i]` change places.
 
     Gaps are scaled by the spread of both sets together, which relabelling does not change.
     """
-    measures = stacks([*a, *b], tank, scoring)
-    scales = spreads(measures, len(a) + len(b), tank, scoring)
+    measures = stacks([*a, *b], tank, Scoring())
+    scales = spreads(measures, len(a) + len(b), tank, Scoring())
     labels = np.r_[np.ones(len(a)), np.zeros(len(b))]
-    in_a = np.vstack([labels, rng.permuted(np.tile(labels, (rounds, 1)), axis=1)])
+    groups = np.tile(labels, (ROUNDS, 1)).reshape(ROUNDS, -1, len(a) if paired else 1)
+    in_a = np.vstack([labels, np.random.default_rng(0).permuted(groups, axis=1).reshape(ROUNDS, -1)])
     gaps = [measures[m].distances(measures[m].cdf(in_a), measures[m].cdf(1 - in_a)) / scales[m] for m in scales]
     score = shares(list(scales)) @ np.nan_to_num(gaps)
     return float(score[0]), float((score >= score[0] - 1e-6).mean())

@@ -1,0 +1,35 @@
+"""Trials on the mock rig, as `robofish run` makes them."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+
+from robofish.lab.desk import Desk
+from robofish.lab.lists import Fish
+from robofish.lab.logbook import Slot
+from robofish.lab.rigging import open_rig
+from robofish.lab.running import Session
+from robofish.study import FILE, Study, example
+from sim.control.policy import Policy
+from tracking.track import Track
+
+
+@contextmanager
+def mock_session(policy: Policy, seconds: float, realtime: bool = False, **changes: object) -> Iterator[Session]:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, FILE).write_text(yaml.safe_dump(yaml.safe_load(example()) | changes))
+        with open_rig(study := Study.open(Path(folder)), realtime) as rigging:
+            (desk := Desk(attended=False)).start_up(rigging)
+            yield Session(study, rigging, desk, {"probe": policy}, seconds)
+
+
+def trial(session: Session, number: int = 0) -> Track:
+    session.run(Slot(number, "probe", f"trial-{number}", Fish(str(number), {})), "probe")
+    return session.last
+
+
+def rig(video_px: int = 1024, **mock: object) -> dict:
+    return {"body_cm": 3, "video_px": video_px, "mock": {"fish": "zone"} | mock}

@@ -1,0 +1,58 @@
+"""`robofish rank` on a study of the paper's size, and on ten times as many real and simulated trials.
+
+The "real" trials are simulated ones of `zone`, and nothing comes from the cache. Memory is the peak, over all processes
+together, of their proportional set sizes (Linux).
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from benchmarks.inputs import robofish
+from benchmarks.table import Figure
+from robofish.study import FILE, example
+
+PER_PROBE, SECONDS, SIMULATIONS = 18, 600, 200
+BRIEFLY = "training: {steps: 50000}\n"  # what a ranking costs does not depend on a policy's skill
+
+
+def cost(policies: list[Path], folder: Path, times: int) -> tuple[float, float]:
+    """Seconds and GB."""
+    trials = [folder / f"{policy.stem}-{times}" for policy in policies]
+    for seed, (policy, out) in enumerate(zip(policies, trials, strict=True)):
+        size = "--trials", PER_PROBE * times, "--seconds", SECONDS
+        robofish("simulate", "--model", "zone", "--policy", policy, *size, "--seed", seed, "--out", out)
+    command = "rank", *trials, "--simulations", SIMULATIONS * times, "--out", folder / f"report-{times}"
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen([sys.executable, "-m", "robofish", *map(str, command)], stdout=subprocess.DEVNULL) as rank:
+        while rank.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(one.memory_full_info().pss for one in (rank, *rank.children(recursive=True))))
+            time.sleep(0.5)
+    if rank.returncode:
+        sys.exit("`robofish rank` has failed")
+    return time.perf_counter() - start, peak / 1e9
+
+
+def study(folder: Path) -> list[Path]:
+    (folder / FILE).write_text(example() + BRIEFLY)
+    robofish("train", folder)
+    return sorted(folder.glob("policies/*"))
+
+
+def figures() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as scratch:
+        policies = study(folder := Path(scratch))
+        seconds, gb = cost(policies, folder, 1)
+        what = f"5 models by 5 probes, {PER_PROBE} ten-minute trials a probe, {SIMULATIONS} simulations a cell"
+        yield Figure(what, f"{seconds:.0f} s; {gb:.2f} GB", "", "≤ 180 s; 2 GB", seconds <= 180 and gb <= 2)
+        longer, more = cost(policies, folder, 10)
+    found = f"{longer:.0f} s ({longer / seconds:.1f}x); {more:.2f} GB ({more / gb:.1f}x)"
+    met = longer <= 12 * seconds and more <= 3 * gb
+    yield Figure("Ten times the trials and simulations", found, "The row above", "≤ 12x; 3x", met)

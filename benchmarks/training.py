@@ -1,0 +1,66 @@
+"""Training on one core, beside Stable-Baselines3's PPO with its defaults on our Gymnasium environment."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import BaseCallback
+
+from benchmarks.inputs import PLAN
+from benchmarks.table import Figure
+from robofish.names import MODELS, NEURAL, find_model
+from sim.control.policy import Policy
+from sim.env import LeadEnv
+from sim.fish.model import FishModel
+from sim.train import export, learn
+from sim.trials import fresh_conditions, lead
+
+DEFAULT_STEPS, TRIALS, MINUTES, SEED = 4096, 400, 1, 1
+
+
+class Snapshots(BaseCallback):
+    def __init__(self) -> None:
+        super().__init__()
+        self.start, self.taken = time.perf_counter(), list[tuple[float, Policy]]()
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_rollout_start(self) -> None:
+        self.taken.append((time.perf_counter() - self.start, export(self.model, {"name": "snapshot"})))
+
+    _on_training_end = _on_rollout_start
+
+
+def goal_rate(model: FishModel, policy: Policy) -> float:
+    rng = np.random.default_rng(1000)
+    trials = lead(model, policy, fresh_conditions(PLAN.setup, TRIALS, 60 * MINUTES, rng), rng)
+    return np.mean([len(track.goals) - 1 for track in trials]) / MINUTES
+
+
+def default_pace(model: FishModel) -> float:
+    ppo, start = PPO("MlpPolicy", LeadEnv(model, PLAN.setup), seed=SEED, device="cpu"), time.perf_counter()
+    return ppo.learn(DEFAULT_STEPS).num_timesteps / (time.perf_counter() - start)
+
+
+def figures() -> Iterator[Figure]:
+    for name in (name for name in MODELS if name not in NEURAL):
+        model = find_model(name).model
+        learn(PLAN.setup, model, 1, SEED)  # loads the kernels and the optimiser
+        steps = learn(PLAN.setup, model, PLAN.training.steps, SEED, run := Snapshots()).num_timesteps
+        ours, theirs = steps / run.taken[-1][0], default_pace(model)
+        found, baseline = f"{ours:,.0f} ({ours / theirs:.0f}x)", f"Default PPO: {theirs:,.0f}"
+        yield Figure(f"`{name}`: steps a second", found, baseline, "≥ 40x", ours >= 40 * theirs)
+
+        longer = goal_rate(model, export(learn(PLAN.setup, model, 4 * steps, SEED), {"name": name}))
+        rates = {seconds: goal_rate(model, policy) for seconds, policy in run.taken[::-7]}
+        end_s, own = next(iter(rates.items()))
+        reached = min((seconds for seconds, rate in rates.items() if rate >= 0.95 * own), default=np.inf)
+        yield Figure(
+            f"`{name}`: time to 95% of the final goal rate",
+            f"{reached:.0f} s",
+            f"Final: {own:.1f} a minute after {end_s:.0f} s; {longer:.1f} with 4 times the steps",
+            "≤ 30 s",
+            reached <= 30,
+        )
