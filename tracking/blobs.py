@@ -116,17 +116,21 @@ def _flood(
     visited: np.ndarray,
     pixels: np.ndarray,
 ) -> list[tuple[int, int, float, complex]]:
-    """Fill `pixels`, and give each blob's range in it, depth and centre of shade. Reads only the probes and blobs."""
+    """Fill `pixels`, and give each blob's range in it, depth and centre of shade. Reads only the probes and blobs.
+
+    The centre counts the rim of pixels around a blob too, or it would jump whenever one of a thin tail's crosses the
+    threshold. Those are listed from the far end of `pixels`.
+    """
     height, width = frame.shape
     light = np.minimum(np.arange(256) * gain, 255.0)
     scale = np.maximum(light, dim)
     limit = np.ceil(light - threshold * scale).astype(np.int16)
-    blobs, end = [], 0
+    blobs, end, rim = [], 0, len(pixels)
     for left, top, right, bottom in boxes:
         for row in range(max(top, 0), min(bottom, height), stride):
             probes, behind = frame[row], empty[row]
             for column in range(max(left, 0), min(right, width), stride):
-                if probes[column] >= limit[behind[column]] or visited[row, column] or end == len(pixels):
+                if probes[column] >= limit[behind[column]] or visited[row, column] or end == rim:
                     continue
                 if covered[row // cell_px, column // cell_px]:
                     continue
@@ -145,13 +149,21 @@ def _flood(
                         continue
                     for v in range(max(y - 1, 0), min(y + 2, height)):
                         for u in range(max(x - 1, 0), min(x + 2, width)):
-                            if not visited[v, u] and frame[v, u] < limit[empty[v, u]] and end < len(pixels):
+                            if visited[v, u] or end == rim:
+                                continue
+                            if frame[v, u] < limit[empty[v, u]]:
                                 pixels[end, 0], pixels[end, 1], visited[v, u] = u, v, 1
                                 end += 1
+                            else:
+                                rim -= 1
+                                pixels[rim, 0], pixels[rim, 1], visited[v, u] = u, v, 1
+                                shade = max(light[empty[v, u]] - frame[v, u], 0) / scale[empty[v, u]]
+                                total, moment = total + shade, moment + shade * complex(u, v)
                 if clear and mass > min_mass:
                     blobs.append((start, end, depth, moment / total))
-    for i in range(end):
-        visited[int(pixels[i, 1]), int(pixels[i, 0])] = 0
+    for listed in (pixels[:end], pixels[rim:]):
+        for i in range(len(listed)):
+            visited[int(listed[i, 1]), int(listed[i, 0])] = 0
     return blobs
 
 

@@ -15,9 +15,9 @@ class Response(Settings):
     """How seen motion follows commanded velocity. The defaults are those of the mock gantry."""
 
     delay_s: float = Field(0.045, ge=0, le=MAX_DELAY_S)
-    lag_s: float = Field(0.02, ge=0, le=2)
+    lag_s: float = Field(0.027, ge=0, le=2)
     gain: float = Field(1.0, gt=0, le=2)
-    noise_cm: float = Field(0.005, ge=0, le=2)
+    noise_cm: float = Field(0.004, ge=0, le=2)
 
     def row(self) -> np.ndarray:
         return np.array([self.delay_s, self.lag_s, self.gain, self.noise_cm])

@@ -43,7 +43,7 @@ import robofish
 class Stalling(robofish.FishModel):
     def step(self, view, rng):
         marker = pathlib.Path({marker!r})
-        if "DASK_PARENT" in os.environ and not marker.exists():
+        if os.getcwd() != str(marker.parent) and not marker.exists():
             marker.write_text(str(os.getpid()))
             while marker.read_text():
                 time.sleep(0.05)
@@ -51,7 +51,7 @@ class Stalling(robofish.FishModel):
 """
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=60):
     end = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < end
@@ -92,7 +92,7 @@ def folder(tmp_path_factory):
         patch.chdir(folder)
         patch.setenv("ROBOFISH_CACHE", "off")
         patch.setattr(sys, "path", [*sys.path, str(folder)])
-        command("simulate --model zone --policy scripted --trials 6 --seconds 40 --out t")
+        command("simulate --model zone --policy scripted --trials 6 --seconds 120 --out t")
         yield folder
 
 
