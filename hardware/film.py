@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 
 from hardware.camera import Frame
+from tracking.frame_times import FRAMES_HEADER
 
 MAX_BACKLOG = 25  # frames
 MIN_FREE_BYTES = 100_000_000  # OpenCV does not tell when a write fails, so stop while there is room
@@ -55,7 +56,7 @@ class Film:
         writer = cv2.VideoWriter()
         try:
             with frames_file(self._path).open("x", encoding="ascii", buffering=1) as rows:
-                rows.write("frame,sequence,time_s\n")
+                rows.write(f"{FRAMES_HEADER}\n")
                 for number, frame in enumerate(iter(self._frames.get, None)):
                     if shutil.disk_usage(self._path.parent).free < MIN_FREE_BYTES:
                         raise OSError("the disk is full")

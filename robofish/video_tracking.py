@@ -13,7 +13,8 @@ from robofish.jobs import progress
 from tracking import overlay, quality, survey
 from tracking.calibration import Calibration
 from tracking.errors import InputError
-from tracking.formats import write_track
+from tracking.formats import check_suffix, write_track
+from tracking.formats.assembly import MAX_POSES
 from tracking.frame_times import FrameTimes
 from tracking.masks import masked
 from tracking.spreadsheet import write_table
@@ -23,7 +24,6 @@ from tracking.track import RATE_HZ, Agent, Status, Track
 from tracking.tracker import Tracker
 from tracking.video import Video
 
-MAX_POSES = 20_000_000
 _SAMPLES, _MIN_SAMPLES, _SAMPLE_BYTES = 31, 7, 150_000_000
 _WALL_MARGIN_CM = 1.0  # searched beyond the tank's outline
 
@@ -90,8 +90,7 @@ def track_video(job: VideoJob) -> list[str]:
 
 
 def _check(job: VideoJob) -> None:
-    if job.out.suffix.lower() not in (".csv", ".hdf5", ".h5"):
-        raise InputError(f"{job.out}: expected a name that ends in .csv or .hdf5")
+    check_suffix(job.out)
     if job.tank and not job.calibration:
         raise InputError("--tank is in cm, which takes a --calibration; give that too, or mark the walls with --mask")
     if len({path.resolve() for path in job.outputs}) < len(job.outputs):

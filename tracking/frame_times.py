@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from tracking.errors import InputError
+from tracking.table import open_text
 from tracking.track import MAX_SECONDS
 from tracking.video import Video
 
+FRAMES_HEADER = "frame,sequence,time_s"
 MAX_BYTES = 200_000_000
 MAX_STEP_S = 10.0  # between frames, as a rule; times that are further apart are not in seconds
 _EVEN_S = 0.0011  # containers round their stamps to a millisecond
@@ -69,15 +71,17 @@ class FrameTimes:
 
 
 def _read(path: Path) -> np.ndarray:
-    """Seconds, one to a line, perhaps under a heading; counted from the first."""
+    """Seconds, one to a line, perhaps under a heading, or a trial's `.frames`; counted from the first."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} holds {path.stat().st_size:,} bytes; expected a list of times of up to {MAX_BYTES:,}")
-    data = path.read_bytes()
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    with open_text(path) as file:
+        lines = [line.strip() for line in file]
+    if lines[:1] == [FRAMES_HEADER]:
+        lines = [line.rpartition(",")[2] for line in lines]
     times: list[float] = []
-    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+    for number, line in enumerate(lines, 1):
         if not line or (not times and line.strip('"# ')[:1].isalpha()):
             continue
         try:

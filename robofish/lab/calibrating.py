@@ -114,7 +114,8 @@ class Calibrator:
     def _marker_view(self) -> np.ndarray:
         if props := self._props():
             return props.markers(self._markers())
-        return [*self._pictures(0.0)][-1]
+        (picture,) = self._pictures(0.0)
+        return picture
 
     def _pictures(self, seconds: float) -> Iterator[np.ndarray]:
         with real_camera(self.study) as camera:

@@ -105,7 +105,7 @@ def test_a_video_that_is_cut_short_is_pointed_out(films, tmp_path):
         ({"source": "mixed"}, "one numbered series"),
         ({"source": "broken"}, r"2\.png cannot be read"),
         ({"source": "resized"}, r"2\.png has 40 x 30 pixels"),
-        ({"out": "short.txt"}, "ends in .csv"),
+        ({"out": "short.txt"}, "ends in .hdf5 or .csv"),
         ({"out": "a.hdf5"}, "needs --calibration"),
         ({"details": "short.txt"}, "already exists"),
         ({"details": "a.csv"}, "same name"),

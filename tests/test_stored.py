@@ -1,0 +1,94 @@
+"""What users have stored must open in every later version.
+
+Each folder in `stored/` is a study that the release of that name wrote. Never edit one: when a format changes, add a
+folder.
+"""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hardware.film import frames_file
+from hardware.replay import Script, commands
+from robofish import Tank, rank, read_track
+from robofish.lab.calibrations import Calibrations
+from robofish.lab.logbook import Logbook
+from robofish.names import find_model, find_policy
+from robofish.study import Study
+from sim.trials import Archive, fresh_conditions, lead, swim_in_pairs
+from tracking.frame_times import FrameTimes
+from tracking.video import Video
+
+
+@pytest.fixture
+def study(tmp_path):
+    return Study.open(shutil.copytree(Path(__file__).parent / "stored/0.1", tmp_path / "study"))
+
+
+def test_a_trial_opens_whole_and_replays(study):
+    track = read_track(study.trials / "trial-001.hdf5")
+    assert (track.origin, track.tank, track.agents[1].animal) == ("mock", Tank.parse("36x36"), "G5")
+    assert track.poses.shape == (83, 2, 3) and track.poses[-1, 1] == pytest.approx([17.711405, 7.929263, 1.110462])
+    assert [phase.name for phase in track.phases] == ["acclimate", "release", "run", "park"]
+    assert track.goals[0][:3] == pytest.approx((6.12, 1.44, 0.28))
+    assert track.info["columns"] == {"sex": "f", "temperature": "25"}
+    archive = Archive.of(track)
+    again = commands(archive.conditions.setup, archive.load_policy(), Script.logged(track))
+    assert again == pytest.approx(track.arrays["tick_command"], abs=1e-3)
+    assert read_track(study.folder / "track.csv").poses == pytest.approx(track.poses, abs=1e-6, nan_ok=True)
+
+
+def test_a_video_opens_with_its_times(study):
+    video = study.trials / "trial-001.avi"
+    times = [time_s for time_s, _ in FrameTimes(Video(video), file=frames_file(video))]
+    assert len(times) > 80 and np.diff(times) == pytest.approx(0.04)
+
+
+def test_a_study_goes_on_where_it_was_killed(study):
+    logbook = Logbook(study)
+    assert logbook.label(study.probes[0]) == "arm 1" and logbook.pending() == []
+    with logbook.write_schedule().open() as file:
+        states = {row["trial"]: row["state"] for row in csv.DictReader(file)}
+    assert states == {"trial-001": "done", "trial-002": "excluded", "trial-002-2": "done", "trial-003": "done"}
+
+
+def test_calibrations_and_checks(study):
+    stored = Calibrations(study)
+    assert stored.lens().resolution == (512, 512) and stored.axes()[0][0] == pytest.approx(1.000588)
+    assert stored.camera().to_cm(np.array([[255.5, 255.5]]))[0] == pytest.approx([0, 0], abs=0.05)
+    assert study.setup.robot.response.lag_s == pytest.approx(0.049023)
+
+
+@pytest.mark.parametrize("name", ["force", "cnn", "animarl"])
+def test_fitted_models_swim(study, name, rng):
+    found = find_model(f"fits/{name}", study.folder)
+    assert found.model.values == json.loads((study.folder / "fits" / name / "card.json").read_bytes())["parameters"]
+    (track,) = swim_in_pairs(found.model, study.plan.tank, [10], rng)
+    assert np.ptp(track.poses[..., :2], axis=0).max() > 1
+
+
+@pytest.mark.parametrize("name", ["zone", "probe", "leader", "approach-and-lead", "playback", "still", "no-lure"])
+def test_policies_drive(study, name, rng):
+    policy = find_policy(study.policy_path(name))
+    tracks = lead(find_model("zone").model, policy, fresh_conditions(study.setup, 8, 4, rng), rng)
+    assert (max(np.ptp(track.poses[:, 0, 0]) for track in tracks) > 0.5) == (name not in ("still", "no-lure"))
+
+
+def keys(value):
+    """Of a JSON value and of all that it holds."""
+    if isinstance(value, dict):
+        return {(name, *inner) for name, part in value.items() for inner in {(), *keys(part)}}
+    return {inner for part in value for inner in keys(part)} if isinstance(value, list) else set()
+
+
+def test_a_ranking_keeps_its_keys_and_columns(study):
+    result, report = rank(study.folder, simulations=6), study.folder / "report"
+    old = json.loads((report / "ranking.json").read_bytes())
+    assert {key for key in keys(old) - keys(result) if "differs_in" not in key[:-1]} == set()
+    for table in ("gaps", "trials"):
+        with (report / f"{table}.csv").open() as file:
+            assert set(next(csv.reader(file))) <= set(result[table][0])
