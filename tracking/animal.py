@@ -14,6 +14,7 @@ _SPREAD_BODIES, _SPREAD_BODIES_PER_S = 0.08, 2.0  # the usual error of a predict
 _TURN_COST = 3.0  # of a right angle
 _MASS_SPREAD = 0.25  # of its logarithm
 _LEARNING = 0.1  # of size and shape, in a frame
+_CENTRE_FRAMES = 100
 
 
 class Sighting(NamedTuple):
@@ -29,6 +30,8 @@ class Animal:
     def __init__(self, typical: Body, body_px: float) -> None:
         self.body = typical  # its latest pose, with the size and shape that it has when alone
         self.body_px, self.silhouette, self.velocity = body_px, Silhouette(typical, body_px), 0j
+        self.jitter = 0j  # of the latest position, as far as the blob's steadier `centre` shows it
+        self._to_centre, self._lessons = 0j, 0  # the usual way there, ahead and sideways
         self.seen = self.plain = False  # in the last frame: at all, and with all its mass accounted for
         self.seen_s = self.plain_s = self.touched_s = -math.inf
         self._origin: complex | None = None
@@ -80,10 +83,13 @@ class Animal:
             size = [old + rate * (new - old) for old, new in zip(size, body[3:6], strict=True)]
             if 0.7 < fullness < 1.4:
                 self.silhouette.learn(blob, body)
+            to_centre, self._lessons = (blob.centre - body.at) / body.facing, self._lessons + 1
+            self._to_centre += (to_centre - self._to_centre) / min(self._lessons, _CENTRE_FRAMES)
+            self.jitter = (self._to_centre - to_centre) * body.facing
             self._origin = body.at if self._origin is None else self._origin
             self.travelled = self.travelled or abs(body.at - self._origin) > self.body_px
         else:
-            self.touched_s = time_s
+            self.touched_s, self.jitter = time_s, 0j
         self.body, self.seen_s = Body._make([*body[:3], *size, body.skew]), time_s
         self.seen, self.plain = True, fullness > (0.5 if alone else 0.8)
         self.plain_s = time_s if self.plain else self.plain_s

@@ -47,6 +47,7 @@ class Blob(NamedTuple):
     pixels: np.ndarray  # (n, 3): x, y, weight
     depth: float  # the greatest shade
     body: Body  # if it is one animal
+    centre: complex  # of its shade with the faint rim, which does not jump when a thin tail crosses the threshold
 
     def distance(self, point: complex) -> float:
         """To the nearest pixel."""
@@ -82,9 +83,9 @@ class Detector:
         boxes = np.array([[0, 0, *frame.shape[::-1]]]) if boxes is None else boxes
         found = _flood(read_only(frame), *backdrop, boxes, *self._settings, self._visited, self._pixels)
         blobs = []
-        for start, end, depth, centre in found:  # the centre of weight would lie too near the head
+        for start, end, depth, core, centre in found:  # the centre of weight would lie too near the head
             pixels = self._pixels[start:end].copy()
-            blobs.append(Blob(pixels, depth, Body(centre.real, centre.imag, *_moments(pixels, pixels[:, 2])[2:])))
+            blobs.append(Blob(pixels, depth, Body(core.real, core.imag, *_moments(pixels, pixels[:, 2])[2:]), centre))
         return blobs
 
 
@@ -115,11 +116,10 @@ def _flood(
     min_mass: float,
     visited: np.ndarray,
     pixels: np.ndarray,
-) -> list[tuple[int, int, float, complex]]:
-    """Fill `pixels`, and give each blob's range in it, depth and centre of shade. Reads only the probes and blobs.
+) -> list[tuple[int, int, float, complex, complex]]:
+    """Fill `pixels`, and give each blob's range in it, depth, and centre of shade without and with its rim.
 
-    The centre counts the rim of pixels around a blob too, or it would jump whenever one of a thin tail's crosses the
-    threshold. Those are listed from the far end of `pixels`.
+    Reads only the probes and the blobs. The rims are listed from the far end of `pixels`.
     """
     height, width = frame.shape
     light = np.minimum(np.arange(256) * gain, 255.0)
@@ -137,7 +137,7 @@ def _flood(
                 start = done = end
                 pixels[end, 0], pixels[end, 1], visited[row, column] = column, row, 1
                 end += 1
-                mass, depth, total, moment, clear = 0.0, 0.0, 0.0, 0j, True
+                mass, depth, total, moment, faint, faint_moment, clear = 0.0, 0.0, 0.0, 0j, 0.0, 0j, True
                 while done < end:
                     x, y = int(pixels[done, 0]), int(pixels[done, 1])
                     shade = min((light[empty[y, x]] - frame[y, x]) / scale[empty[y, x]], 1.0)
@@ -158,9 +158,9 @@ def _flood(
                                 rim -= 1
                                 pixels[rim, 0], pixels[rim, 1], visited[v, u] = u, v, 1
                                 shade = max(light[empty[v, u]] - frame[v, u], 0) / scale[empty[v, u]]
-                                total, moment = total + shade, moment + shade * complex(u, v)
+                                faint, faint_moment = faint + shade, faint_moment + shade * complex(u, v)
                 if clear and mass > min_mass:
-                    blobs.append((start, end, depth, moment / total))
+                    blobs.append((start, end, depth, moment / total, (moment + faint_moment) / (total + faint)))
     for listed in (pixels[:end], pixels[rim:]):
         for i in range(len(listed)):
             visited[int(listed[i, 1]), int(listed[i, 0])] = 0

@@ -122,7 +122,8 @@ class Tracker:
         poses, status = np.full((len(self._animals), 3), np.nan), np.full(len(self._animals), Status.MISSING, np.uint8)
         for i, animal in enumerate(self._animals):
             if body := animal.guess(time_s):
-                poses[i], status[i] = body[:3], Status.MEASURED if animal.seen else Status.PREDICTED
+                poses[i] = body.x - animal.jitter.real, body.y - animal.jitter.imag, body.heading
+                status[i] = Status.MEASURED if animal.seen else Status.PREDICTED
         self.intruded = self._background.intruded
         self.touching = np.array([animal.touched_s == time_s for animal in self._animals])
         self.doubtful = np.array([not a.lost(time_s) and a.conviction < SURE_HEADING for a in self._animals])

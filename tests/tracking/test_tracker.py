@@ -245,3 +245,15 @@ def test_bad_input_is_refused():
         tracker.update(frame, 1.0)
     with pytest.raises(InputError, match=r"\(100, 384\)"):
         tracker.update(frame[:100], 2.0)
+
+
+def test_a_thin_tail_does_not_make_the_position_jump(rng):
+    """Each of its pixels that crosses the threshold would move the centre by about a tenth of a pixel."""
+    calibration = true_calibration(TANK, 310)
+    painter, tracker, errors = Painter(TANK, calibration, 3, rng), None, []
+    for i in range(200):
+        frame = painter.paint([pose := [25 * np.cos(i / 100), 25 * np.sin(i / 100), i / 100 + np.pi / 2]])
+        tracker = tracker or Tracker(frame, 1, 3 * calibration.px_per_cm, np.full_like(frame, 255))
+        found = calibration.to_tank(tracker.update(frame, i * 0.04)[0])[0]
+        errors.append((found - pose)[:2] @ [np.cos(pose[2]), np.sin(pose[2])] * calibration.px_per_cm)
+    assert np.std(errors[50:]) < 0.035
