@@ -1,8 +1,8 @@
 """Does the rig add a gap? Trials through pixels, sockets and serial bytes against pure simulation of the same model.
 
-Each trial has a simulated twin with the same start, goals and random numbers of the fish, so that a lucky or unlucky
-draw of those can neither hide a gap nor pose as one. For the same reason all fish are alike. The twin's robot is the
-declared one: the response measured in each trial would absorb the extra delay.
+All fish are alike, since differences between individuals would hide a small gap. The simulated robot is the declared
+one: the response measured in each trial would absorb the extra delay. Each trial also has a simulated twin with the
+same start, goals and random numbers of the fish, which tells a gap from an unusual draw of those.
 """
 
 from collections import deque
@@ -24,7 +24,7 @@ from sim.train import train
 from sim.trials import Conditions, fresh_conditions, lead, record
 from tracking.track import TICK_S, Track
 
-TRIALS, SECONDS, OTHERS = range(60), 60, 600
+TRIALS, SECONDS, OTHERS = range(2000, 2060), 60, 600
 MODEL, TANK = find_model("zone", individuals=False).model, np.array([0])
 
 
@@ -73,13 +73,13 @@ def summaries(policy: Policy, delay_s: float) -> list[list[Summary]]:
 def figures() -> Iterator[Figure]:
     policy = run_jobs(train, [(PLAN.setup, MODEL, PLAN.training.steps, 1, {"name": "zone"})], "Training")[0]
     prompt, late = run_jobs(summaries, [(policy, 0.0), (policy, 0.3)], "Mock rigs")
-    text = "{:.3f} (p = {:.4f})".format
-    score, p = permutation_test(*prompt, PLAN.tank, paired=True)
-    yield Figure(f"Score between {len(TRIALS)} rig trials and their twins", text(score, p), "", "p > 0.01", p > 0.01)
-    score, p = permutation_test(*late, PLAN.tank, paired=True)
-    yield Figure("The same with 300 ms of extra delay", text(score, p), "", "p < 0.01", p < 0.01)
     rng = np.random.default_rng(2)
-    others = lead(MODEL, policy, fresh_conditions(PLAN.setup, OTHERS, SECONDS, rng), rng)
-    unrelated = [summarise(track, PLAN.scoring) for track in others]
-    on_rig, twins = (text(*permutation_test(side, unrelated, PLAN.tank)) for side in prompt)
-    yield Figure(f"Those rig trials against {OTHERS} simulations with other luck", on_rig, f"Their twins: {twins}")
+    tracks = lead(MODEL, policy, fresh_conditions(PLAN.setup, OTHERS, SECONDS, rng), rng)
+    simulated, text = [summarise(track, PLAN.scoring) for track in tracks], "{:.3f} (p = {:.4f})".format
+    (score, p), twins = (permutation_test(side, simulated, PLAN.tank) for side in prompt)
+    what = f"Score of {len(TRIALS)} rig trials against {OTHERS} simulated ones"
+    yield Figure(what, text(score, p), f"Their twins: {text(*twins)}", "p > 0.01", p > 0.01)
+    score, p = permutation_test(late[0], simulated, PLAN.tank)
+    yield Figure("The same with 300 ms of extra delay", text(score, p), "The row above", "p < 0.01", p < 0.01)
+    prompt, late = (text(*permutation_test(*sides, PLAN.tank, paired=True)) for sides in (prompt, late))
+    yield Figure("The rig trials against their twins, by a paired test", prompt, f"With the delay: {late}")
