@@ -1,16 +1,21 @@
 """Send jobs to a Dask cluster. A job brings all that it needs and returns its result, so no files are shared."""
 
+import logging
+import re
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from robofish.cache import own_code
 from robofish.jobs import Pool, working_in
 from robofish.names import own_modules
 from robofish.worker import perform
 from tracking.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 CONNECT_S = 10
 
@@ -21,32 +26,44 @@ def on_cluster(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
+    with _client(address) as client:
+        from distributed import KilledWorker
+
+        executor = client.get_executor(pure=False)
+        if not client.nthreads():
+            print(f"The cluster at {address} has no workers yet; waiting for them.", file=sys.stderr)
+
+        def submit(function: Callable[..., Any], *job: Any) -> Future:
+            return executor.submit(perform, own_code(), _packed(function, job))
+
+        try:
+            with working_in(Pool(submit, lambda: len(client.nthreads()))):
+                yield
+        except KilledWorker:
+            raise ChildProcessError("one job has killed several workers; give them more memory or time") from None
+        except CancelledError:
+            raise ConnectionError(f"the cluster at {address} has gone; run the command again") from None
+
+
+@contextmanager
+def _client(address: str) -> Iterator["Client"]:
+    if not (isinstance(address, str) and re.fullmatch(r"(tcp://|tls://)?[^\s/]+:\d{1,5}", address)):
+        raise InputError(f"cannot read {address!r} as a Dask scheduler's address; expected tcp://HOST:PORT")
     try:
         import dask
-        from distributed import Client, KilledWorker
+        from distributed import Client
     except ImportError:
         raise InputError('a cluster needs Dask; install robofish with its extra, as in ".[cluster]"') from None
-
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}):
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("distributed.client", "distributed.batched")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)  # they would show a lost scheduler as several tracebacks
+        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}))
         try:
-            client = Client(address, timeout=CONNECT_S, set_as_default=False)
+            client = stack.enter_context(Client(address, timeout=CONNECT_S, set_as_default=False))
         except (OSError, ValueError, TypeError) as error:
-            raise InputError(f"no Dask scheduler answers at {address!r}, such as tcp://host:8786 ({error})") from None
-        with client:
-            executor = client.get_executor(pure=False)
-            if not client.nthreads():
-                print(f"The cluster at {address} has no workers yet; waiting for them.", file=sys.stderr)
-
-            def submit(function: Callable[..., Any], *job: Any) -> Future:
-                return executor.submit(perform, own_code(), _packed(function, job))
-
-            try:
-                with working_in(Pool(submit, lambda: len(client.nthreads()))):
-                    yield
-            except KilledWorker:
-                raise ChildProcessError("one job has killed several workers; give them more memory or time") from None
-            except CancelledError:
-                raise ConnectionError(f"the cluster at {address} has gone; run the command again") from None
+            raise InputError(f"no Dask scheduler answers at {address} ({error})") from None
+        yield client
 
 
 def _packed(*things: Any) -> bytes:

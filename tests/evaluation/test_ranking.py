@@ -54,7 +54,7 @@ def test_permutation_test(fish):
 
 
 def test_pairing_finds_a_small_shift_that_the_spread_between_fish_hides(circling):
-    a, b = ([summarise(circling(speed + shift), SCORING) for speed in np.linspace(5, 15, 16)] for shift in (0, 0.5))
+    a, b = ([summarise(circling(speed + shift), SCORING) for speed in np.linspace(5, 15, 32)] for shift in (0, 1))
     assert permutation_test(a, b, TANK, paired=True)[1] < 0.01 < permutation_test(a, b, TANK)[1]
     assert permutation_test(a, a, TANK, paired=True) == (0, 1)
 

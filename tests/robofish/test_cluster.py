@@ -177,5 +177,5 @@ def test_a_job_may_have_jobs_and_a_worker_with_other_code_refuses(address, monke
 
 
 def test_an_address_that_is_none_is_refused():
-    with pytest.raises(InputError, match="no Dask scheduler"):
+    with pytest.raises(InputError, match="expected tcp://HOST:PORT"):
         rank("t", cluster="nonsense://")

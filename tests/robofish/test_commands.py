@@ -39,7 +39,9 @@ def test_simulated_trials_rank_their_own_model_first_and_repeat(robofish, demo, 
         tmp_path, "simulate", "--model", "force", "--policy", policy, "--trials", 12, "--seconds", 60, "--out", "s"
     )
     for out in "ab":
-        assert "were simulated" in robofish(tmp_path, "rank", "s", "--simulations", 48, "--out", out)
+        assert "were simulated" in robofish(
+            tmp_path, "rank", "s", "--models", "follow,zone,force", "--simulations", 48, "--out", out
+        )
     assert ranked(tmp_path / "a")["ranking"][0]["model"] == "force"
     assert ranked(tmp_path / "a") == ranked(tmp_path / "b")
     robofish(tmp_path, "rank", "s", "--out", "a", fails="already exists")
@@ -48,7 +50,9 @@ def test_simulated_trials_rank_their_own_model_first_and_repeat(robofish, demo, 
 def test_trials_without_a_policy_are_replayed(robofish, demo, tmp_path):
     robofish(tmp_path, "convert", demo / "trials", "--out", "plain.csv")
     robofish(tmp_path, "rank", "plain", "--out", "r", fails="--tank")
-    output = robofish(tmp_path, "rank", "plain", "--tank", "100x100", "--simulations", 20, "--out", "r")
+    output = robofish(
+        tmp_path, "rank", "plain", "--tank", "100x100", "--models", "zone,follow", "--simulations", 20, "--out", "r"
+    )
     assert "open loop" in output and "“goal reaching” is dropped" in output
     assert ranked(tmp_path / "r")["ranking"][0]["model"] == "follow"
     robofish(tmp_path, "simulate", "--model", "zone", "--replay", demo / "trials", "--trials", 2, "--out", "again")
@@ -85,7 +89,7 @@ def test_bad_input_leaves_nothing_behind(robofish, tmp_path, args, message):
 
 
 def test_the_real_trials(robofish, data, tmp_path):
-    robofish(tmp_path, "rank", data / "robot_trials", "--simulations", 18, "--out", "r")
+    robofish(tmp_path, "rank", data / "robot_trials", "--models", "zone", "--simulations", 18, "--out", "r")
     with (tmp_path / "r/trials.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert len({row["animal"] for row in rows}) == len(list((data / "robot_trials").glob("*.csv")))

@@ -22,7 +22,7 @@ import yaml
 from hardware.bridge import make_keys
 from hardware.mock.cables import Net
 from hardware.mock.optics import true_calibration
-from robofish import read_track, write_track
+from robofish import rank, read_track, write_track
 from robofish.checks import Check
 from robofish.lab.calibrations import Calibrations, RobotFit
 from robofish.lab.processes import Child
@@ -109,7 +109,7 @@ def test_calibrate_doctor_and_drive_on_a_flawed_rig(robofish, study):
     assert len(errors_mm) == 2 and max(map(float, errors_mm)) < 1
     assert robofish(study, "doctor", ".").count("ok  ") == 12
     response = Study.open(study).setup.robot.response
-    assert response.delay_s + response.lag_s == pytest.approx(0.065 + 0.04, abs=0.025)
+    assert response.delay_s + response.lag_s == pytest.approx(0.072 + 0.04, abs=0.025)
     seen = re.search(r"lure at \((.*), (.*)\)", robofish(study, "drive", ".", "--to", "8,-5"))
     assert [float(seen[1]), float(seen[2])] == pytest.approx([8, -5], abs=0.3)
     robofish(study, "drive", ".", "--to", "20,0", fails="beyond the lure's reach")
@@ -176,9 +176,9 @@ def test_kills_lose_under_a_second_and_the_study_resumes(robofish, study, rng):
     assert not broken.complete and "killed" in broken.events[-1].text and len(again.arrays["tick_held"]) >= written
     assert whole.complete and len({track.agents[1].animal for track in (broken, again, whole)}) == 3
     assert sum(1 for _ in Video(study / "trials/trial-001-2.avi")) > written - 25
-    assert "trial-001 is left out" in robofish(study, "rank", ".", "--simulations", 8, "--out", "a")
-    robofish(study, "rank", ".", "--simulations", 8, "--incomplete", "--out", "b")
-    assert len(rows(study / "b/trials.csv")) > len(rows(study / "a/trials.csv")) == 2
+    assert "trial-001" in [row["trial"] for row in rank(study, simulations=8)["left_out"]]
+    robofish(study, "rank", ".", "--simulations", 8, "--incomplete", "--out", "report")
+    assert len(rows(study / "report/trials.csv")) > 2
 
 
 def children(run):

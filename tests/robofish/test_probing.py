@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from robofish.cli.probe import probe
 
 from evaluation.metrics import Scoring
 from robofish import probing
@@ -49,5 +48,5 @@ def test_a_study_runs_its_probe_until_the_rig_changes_and_never_overwrites_it(tm
 @pytest.mark.parametrize(("models", "message"), [("zone", "list two or more"), ("zone, probe", "rename the model")])
 def test_what_cannot_be_probed_is_refused(tmp_path, models, message):
     with pytest.raises(InputError, match=message):
-        probe(study(tmp_path, models).folder)
+        probing.train_probe(study(tmp_path, models))
     assert not (tmp_path / "policies").exists()
