@@ -16,6 +16,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 Result = TypeVar("Result")
 Jobs = Sequence[tuple[Any, ...]]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_ENV = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # or it takes an import of torch for a leak, and restarts
 
 
 class Pool(NamedTuple):
@@ -86,7 +87,7 @@ def _pool() -> Iterator[Pool]:
         yield pool
         return
     size, path = cores(), tuple(sys.path)
-    executor = loky.get_reusable_executor(size, timeout=120, env=ONE_THREAD, initializer=_adopt, initargs=(path,))
+    executor = loky.get_reusable_executor(size, timeout=120, env=_ENV, initializer=_adopt, initargs=(path,))
     try:
         yield Pool(executor.submit, lambda: size)
     except BaseException as error:
