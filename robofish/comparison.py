@@ -62,6 +62,7 @@ class Comparison:
     simulations: int = 200
     window_s: float = 30.0
     seed: int = 0
+    scoring: dict[str, float] = field(default_factory=dict)  # in place of the study's settings, or the defaults
 
     def __post_init__(self) -> None:
         if not 1 <= self.simulations <= MAX_SIMULATIONS or not (self.window_s == 0 or 1 <= self.window_s < np.inf):
@@ -77,6 +78,7 @@ class Comparison:
         scoring, *others = {study.plan.scoring for study in studies.values()} or {Scoring()}
         if others:
             raise InputError("these studies have different `scoring` settings; make them equal, or rank one at a time")
+        scoring = Scoring.parse(scoring.model_dump() | self.scoring, "the options")
         candidates = self._candidates(next(iter(studies.values()), None))
         evidence = gather([studies[path].trials if path in studies else path for path in paths], self.intake, scoring)
         ranking, offline, replay = self._rankings(evidence, candidates, scoring)

@@ -51,6 +51,8 @@ def rank(
         str | None, Option(help="Simulate imported trials in closed loop, under this script: approach-and-lead.")
     ] = None,
     species: Species = None,
+    max_speed: Annotated[float | None, Option(help="In cm/s; anything faster is a tracking error (60).")] = None,
+    near_wall: Annotated[float | None, Option(help="In cm; anything closer is near a wall (5).")] = None,
     individuals: Individuals = True,
     incomplete: Annotated[bool, Option("--incomplete", help="Also take trials that ended early.")] = False,
     excluded: Annotated[bool, Option("--excluded", help="Also take trials that were excluded.")] = False,
@@ -62,7 +64,9 @@ def rank(
 
     names = None if models is None else [name.strip() for name in models.split(",")]
     intake = Intake(given, incomplete, excluded, controller)
-    comparison = Comparison(names, intake, species, individuals, simulations, window_s(window), seed)
+    sizes = {"max_speed_cm_s": max_speed, "near_wall_cm": near_wall}
+    scoring = {name: size for name, size in sizes.items() if size is not None}
+    comparison = Comparison(names, intake, species, individuals, simulations, window_s(window), seed, scoring)
     show_ranking(comparison.run(trials, out), out)
 
 

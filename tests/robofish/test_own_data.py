@@ -37,13 +37,15 @@ def test_a_round_tank_at_30_frames_a_second_goes_from_fitting_to_ranking(robofis
     sides = [{a for s in card.recordings if s.part == part for a in s.animals} for part in ("training", "held out")]
     assert str(card.tank) == "circle:60" and all(sides) and not sides[0] & sides[1]
 
-    models = ["--models", "follow,fits/ours", "--simulations", 12]
+    models = ["--models", "follow,fits/ours", "--simulations", 12, "--near-wall", 31]
     assert "1 lie outside the tank" in robofish(lab, "rank", "manifest.csv", *RIG, *models, "--out", "report")
     result = json.loads((lab / "report/ranking.json").read_text("utf-8"))
     assert [row["model"] for row in result["ranking"]] == ["fits/ours", "follow"]
     assert (result["probes"][0]["trials"], result["probes"][0]["animals"]) == (6, 4)
     with (lab / "report/trials.csv").open() as file:
-        rows = [(round(float(row["seconds"])), row["points"], row["outside"]) for row in csv.DictReader(file)]
+        trials = list(csv.DictReader(file))
+    assert {float(row["near_wall_share"]) for row in trials} == {1}  # no point of this tank is 31 cm from its wall
+    rows = [(round(float(row["seconds"])), row["points"], row["outside"]) for row in trials]
     assert rows == [(60, "3600", "1"), *[(60, "3600", "0")] * 4, (50, "3000", "0")]
 
 
@@ -55,3 +57,4 @@ def test_convert_says_what_it_assumed_and_rank_asks(robofish, lab, tmp_path):
     output = robofish(tmp_path, "convert", "a.csv", "--cm-per-px", 0.1, "--tank", "100x100", "--out", "a.hdf5")
     assert "top left corner is taken for the tank's" in output and "Cleaning: of 3,600" in output
     robofish(tmp_path, "rank", lab / "video0", lab / "video1", *RIG, "--out", "r", fails="--robot none")
+    robofish(tmp_path, "rank", lab / "manifest.csv", *RIG, "--max-speed", 0, "--out", "r", fails="max_speed_cm_s")
