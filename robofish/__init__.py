@@ -5,6 +5,7 @@ The names in `__all__` are the public interface; each is imported when it is fir
 
 import importlib
 import importlib.util
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,6 +60,11 @@ def __getattr__(name: str) -> Any:
         if spec and spec.origin and Path(spec.origin).resolve().parent != Path(__file__).resolve().parents[1] / package:
             raise ImportError(f"{spec.origin} hides robofish's own package {package!r}; give it another name")
     return getattr(importlib.import_module(_PUBLIC[name]), name)
+
+
+def _search_working_directory_last() -> None:
+    """`python -m` and Dask's workers put it first, where a user's sim.py would hide ours."""
+    sys.path.sort(key=lambda folder: Path(folder).resolve() == Path.cwd())
 
 
 def __dir__() -> list[str]:

@@ -1,10 +1,7 @@
-import sys
-from pathlib import Path
+from robofish import _search_working_directory_last
 
-# `python -m` puts the working directory first, where a user's sim.py would hide ours.
-if sys.path and Path(sys.path[0]) == Path.cwd():
-    sys.path.append(sys.path.pop(0))
+_search_working_directory_last()
 
-from robofish.cli import main
+from robofish.cli import main  # noqa: E402
 
 main()

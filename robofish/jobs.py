@@ -16,7 +16,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 Result = TypeVar("Result")
 Jobs = Sequence[tuple[Any, ...]]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_ENV = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # or it takes an import of torch for a leak, and restarts
+_ENV = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # or loky restarts a worker that has grown by 300 MB
 
 
 class Pool(NamedTuple):

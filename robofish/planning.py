@@ -32,7 +32,7 @@ def banks(study: Study, probes: Sequence[str], planted: int, simulated: int, see
             continue
         rng = np.random.default_rng(seed_for(seed, "starts", probe))
         trials = fresh_conditions(study.setup, planted + simulated, plan.trials.seconds, rng)
-        if start := policy.start_cm or plan.phases.park_cm:
+        if start := plan.start_cm(policy):
             trials = [one.model_copy(update={"start": ((*start, 0.0), one.start[1])}) for one in trials]
         for batch in batches(len(trials), plan.trials.seconds * RATE_HZ):
             part = trials[batch.start : batch.stop]

@@ -62,6 +62,13 @@ class Plan(Setup):
         """As declared."""
         return Setup(tank=self.tank, robot=self.robot, task=self.task)
 
+    def start_cm(self, policy: Policy) -> tuple[float, float] | None:
+        """Where the robot waits for the fish; None if that is drawn for each trial."""
+        if (start := policy.start_cm or self.phases.park_cm) is None:
+            return None
+        x, y = self.robot.reach.clamp(np.array([start]))[0].tolist()
+        return x, y
+
     @model_validator(mode="after")
     def _runnable(self) -> Self:
         if len({*self.models, *self.trials.other_probes}) < len(self.models) + len(self.trials.other_probes):

@@ -1,18 +1,18 @@
 """How a cluster's worker does a job. The other packages are imported only once no user's file can hide them."""
 
 import pickle
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
+
+from robofish import _search_working_directory_last
 
 _ALONE = threading.Lock()  # training seeds the random numbers of its whole process
 
 
 def perform(code: str, packed: bytes) -> Any:
     with _ALONE:
-        sys.path.sort(key=lambda folder: Path(folder).resolve() == Path.cwd())
+        _search_working_directory_last()
         from robofish.cache import own_code
         from robofish.jobs import Pool, working_in
         from tracking.errors import InputError

@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -86,7 +86,7 @@ class Session:
             raise InputError(f"the disk has {free / 1e6:,.0f} MB free, and a trial may need {needed / 1e6:,.0f}")
         who = "a new fish" if fish.name.endswith(slot.name) else f"the fish {fish.name}"
         self.title = f"{slot.name}: {label}, with {who}"
-        self._prepare(policy.start_cm or plan.phases.park_cm or robot, policy)
+        self._prepare(np.array(plan.start_cm(policy) or robot[:2]), policy)
         self.desk.ask(rig, "load", f"Put {who} in, for {slot.name} ({label}).")
 
         self.study.trials.mkdir(exist_ok=True)
@@ -112,11 +112,10 @@ class Session:
             if trial:
                 self.last = convert(path, trial.reason) or self.last
 
-    def _prepare(self, start_cm: Sequence[float] | np.ndarray, policy: Policy) -> None:
+    def _prepare(self, start: np.ndarray, policy: Policy) -> None:
         """Bring the robot to its start in an empty tank, and have the lure put in or taken out."""
         rig, net, wanted = self.rigging.rig, self.rigging.net, not isinstance(policy, NoLure)
         rig.tick()
-        start = rig.setup.robot.reach.clamp(np.array([start_cm[:2]], float))[0]
         move = wanted and not math.dist(rig.where.pose[:2], start) < 1.0
         if not net and (wanted != rig.lure or (move and self.last)):
             lure = "" if wanted == rig.lure else " Put the lure on its magnet." if wanted else " Take the lure out too."
