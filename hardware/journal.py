@@ -58,9 +58,12 @@ class Journal:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, *exception: object) -> None:
+        """The robot has stopped by now, so a slow disk may take its time."""
         self._closing.set()
-        self._thread.join(None if self._patient else 5.0)
+        self._thread.join()
+        if kind is None:
+            self._check()
 
     def frames(self, frames: Sequence[Poses]) -> None:
         for frame in frames:
@@ -92,9 +95,12 @@ class Journal:
         """With a reason, the trial is incomplete."""
         self._add("end", reason)
 
-    def _add(self, *line: Any) -> None:
+    def _check(self) -> None:
         if self._error:
             raise RigError(f"the trial cannot be written: {self._error.strerror}")
+
+    def _add(self, *line: Any) -> None:
+        self._check()
         while len(self._lines) > MAX_BACKLOG:
             if not self._patient:
                 raise RigError("the disk does not keep up with the trial")

@@ -49,10 +49,14 @@ def read_journal(path: Path, reason: str | None = None) -> Track | None:
     response = trial_response(setup, ticks, time_s, track.poses)
     track.info |= {"response_measured": response is not None, "health": _health(track, entries)}
     first = int(ticks["held"].argmin())
+    seen = track.poses[ticks["frame"][first]]
+    start = inputs(seen, ticks["robot"][first])
+    if (setup.robot.drive, setup.robot.lure) == ("gantry", "swivel") and np.isfinite(seen[0, 2]):
+        start[0, 2] = seen[0, 2]  # it points wherever its last move left it
     conditions = Conditions(
         setup=setup,
         response=response or setup.robot.response,
-        start=inputs(track.poses[ticks["frame"][first]], ticks["robot"][first]).tolist(),
+        start=start.tolist(),
         ticks=int((~ticks["held"]).sum()) - 1,
     )
     return Archive(conditions, base64.b64decode(header["policy"])).store(track)

@@ -20,6 +20,7 @@ from tracking.track import RATE_HZ, Status
 
 EMERGED_TICKS = 5  # on end, so that a flicker is no fish
 ACKNOWLEDGE_S = 5.0
+MAX_HELD = 0.5  # of a run, in all its holds together
 
 
 class Phases(Settings):
@@ -106,7 +107,8 @@ class Trial:
     def _lead(self, pilot: Pilot, seconds: float) -> None:
         rig, guard = self._rig, Guard(self._rig, self._safety)
         self._begin(Doing("run", until_s=rig.now + seconds))
-        for tick in range(round(seconds * RATE_HZ) + 1):
+        ticks, held = round(seconds * RATE_HZ) + 1, 0
+        for tick in range(ticks):
             if tick:
                 rig.tick()
             try:
@@ -124,3 +126,5 @@ class Trial:
                 self._journal.event(rig.now, f"held: {hold}" if hold else "resumed")
             rig.hold, rig.goal = hold, pilot.goal
             self._journal.tick(rig.now, bool(hold), rig.where.pose, rig.goal, command, sent, latency_s)
+            if (held := held + bool(hold)) > MAX_HELD * ticks:
+                raise Stopped(f"held for over {MAX_HELD:.0%} of the trial: {hold}")

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from evaluation.cell import Loop
 from evaluation.metrics import Scoring, Summary, summarise
 from evaluation.ranking import MIN_ANIMALS, LeftOut
-from robofish.lab.lists import exclusions
+from robofish.lab.lists import objection_to
 from robofish.names import Candidate
 from robofish.simulation import one_tank
 from sim.control.policy import Policy
@@ -34,6 +34,7 @@ class Group:
 
     name: str
     policy: Policy | None
+    namesake: str | None = None  # another group whose trials bear the same condition
     summaries: list[Summary] = field(default_factory=list)
     conditions: list[Conditions] = field(default_factory=list)
     masks: list[np.ndarray] = field(default_factory=list)  # (2, scored ticks): where robot and fish were tracked
@@ -51,7 +52,7 @@ class Group:
 class Identity(NamedTuple):
     """What tells whether a model has met a trial before."""
 
-    sha256: str
+    source: dict[str, Any]  # its file, and how that was read
     fingerprint: str
     animals: frozenset[str]
     species: str | None
@@ -97,8 +98,7 @@ def gather(paths: Sequence[Path], intake: Intake, scoring: Scoring) -> Evidence:
     notes, left_out, trials, register, lone = [], [], {}, Register(), []
     examples: dict[Tank | None, Track] = {}
     for entry in entries(paths, intake.given):
-        track, path = entry.read(), entry.paths[0].resolve()
-        objection = exclusions(path.parent.parent).get(path.stem) if path.parent.name == "trials" else None
+        track, objection = entry.read(), objection_to(entry.paths[0])
         if twin := register.twin(track):
             reason = f"it is the same trial as {twin}"
         elif objection is not None and not intake.excluded:
@@ -116,8 +116,7 @@ def gather(paths: Sequence[Path], intake: Intake, scoring: Scoring) -> Evidence:
             if objection is not None or not track.complete:
                 notes.append(f"{track.name} is ranked though it {'was excluded' if objection else 'is incomplete'}.")
             animals = frozenset(agent.animal for agent in track.agents if agent.animal)
-            source = track.info["source"]["sha256"]
-            trials[track.name] = Identity(source, track.fingerprint(), animals, track.info.get("species"))
+            trials[track.name] = Identity(track.info["source"], track.fingerprint(), animals, track.info.get("species"))
             register.add(track)
             examples.setdefault(track.tank, track)
             notes += _remarks(track)
@@ -127,6 +126,10 @@ def gather(paths: Sequence[Path], intake: Intake, scoring: Scoring) -> Evidence:
 
     usable = []
     for group in sorted(groups.values(), key=lambda group: group.name):
+        if group.namesake:
+            notes.append(
+                f"“{group.name}” is a probe of its own: its policy or setup is not that of “{group.namesake}”."
+            )
         if len({trial.animal for trial in group.summaries}) >= MIN_ANIMALS:
             usable.append(group)
         else:
@@ -171,9 +174,8 @@ def _join(
     if key not in groups:
         name = PAIRS if pair else track.condition or controller or RECORDED
         namesakes = sum(group.name.startswith(f"{name} (") or group.name == name for group in groups.values())
-        groups[key] = Group(
-            f"{name} ({namesakes + 1})" if namesakes else name, archive.load_policy() if archive else None
-        )
+        policy = archive.load_policy() if archive else None
+        groups[key] = Group(f"{name} ({namesakes + 1})", policy, name) if namesakes else Group(name, policy)
     groups[key].summaries.append(summary)
     if archive:
         groups[key].conditions.append(archive.conditions)
@@ -187,6 +189,10 @@ def doubts(candidates: Sequence[Candidate], evidence: Evidence, species: str | N
     """Warnings about models that have met these trials, or were fitted to something else."""
     found: dict[str, list[str]] = {}
     for candidate in candidates:
+        if any(group.policy and candidate.outdates(group.policy) for group in evidence.groups):
+            found.setdefault("its own policy in these trials was trained against another fit.", []).append(
+                candidate.name
+            )
         if (card := candidate.card) is None:
             continue
         fingerprints = {source.fingerprint for source in card.recordings}

@@ -6,9 +6,7 @@ import json
 import os
 import pickle
 import secrets
-import sys
 import tempfile
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
@@ -22,6 +20,7 @@ from pydantic import BaseModel
 
 from evaluation.metrics import Summary
 from robofish.names import Candidate
+from robofish.plugins import files_digest, source_digest
 from sim.fish.model import FishModel
 from sim.trials import swim_in_pairs
 from tracking.motion import Cleaning
@@ -52,7 +51,7 @@ def model_digest(candidate: Candidate) -> str:
     """Of our code, the model's, and its parameters. A short swim shows much of what else it may depend on."""
     swims = swim_in_pairs(candidate.model, Tank.parse("60x60"), [4.0] * 4, np.random.default_rng(0))
     facts = {name: fact for name, fact in candidate.describe().items() if name != "name"}
-    plugin = _plugin(candidate.model) if not type(candidate.model).__module__.startswith("sim.") else None
+    plugin = None if type(candidate.model).__module__.startswith("sim.") else _plugin(candidate.model)
     return digest(own_code(), plugin, facts, [track.poses for track in swims])
 
 
@@ -63,37 +62,15 @@ def own_code() -> str:
     files = [
         file for package in ("robofish", "sim", "evaluation", "tracking") for file in (root / package).rglob("*.py")
     ]
-    return digest(_sources(files), version("numpy"), version("numba"))
+    return digest(files_digest(files), version("numpy"), version("numba"))
 
 
 def _plugin(model: FishModel) -> str:
-    """Its state, and its package, or for a lone module all that was imported from its folder and those below.
-
-    What cannot be told apart, such as a class from a notebook, gets a digest that never comes again.
-    """
-    files = []
-    for name in {base.__module__.partition(".")[0] for base in type(model).__mro__} - {"sim", "abc", "builtins"}:
-        module = sys.modules[name]
-        if hasattr(module, "__path__"):
-            files += [file for root in module.__path__ for file in Path(root).rglob("*.py")]
-        elif own := getattr(module, "__file__", None):
-            loaded = (
-                Path(file) for m in list(sys.modules.values()) if (file := getattr(m, "__dict__", {}).get("__file__"))
-            )
-            files += [
-                Path(own),
-                *(f for f in loaded if f.is_relative_to(Path(own).parent) and "site-packages" not in f.parts),
-            ]
-        else:
-            return secrets.token_hex()
-    try:
-        return digest(_sources(files), pickle.dumps(vars(model)))
-    except (pickle.PicklingError, TypeError, AttributeError):
-        return secrets.token_hex()
-
-
-def _sources(files: Iterable[Path]) -> str:
-    return digest([file.read_bytes() for file in sorted(set(files)) if file.is_file()])
+    """Its code and state. What cannot be told apart, as a class from a notebook, gets a digest that never recurs."""
+    with suppress(pickle.PicklingError, TypeError, AttributeError):
+        if code := source_digest(type(model)):
+            return digest(code, pickle.dumps(vars(model)))
+    return secrets.token_hex()
 
 
 def fetch(key: str) -> list[Summary] | None:

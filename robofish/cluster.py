@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from robofish.cache import own_code
 from robofish.jobs import Pool, working_in
-from robofish.names import own_modules
+from robofish.plugins import own_modules
 from robofish.worker import perform
 from tracking.errors import InputError
 

@@ -17,7 +17,8 @@ from robofish.cells import Task, simulate_cells
 from robofish.cluster import on_cluster
 from robofish.lab.lists import note_decision
 from robofish.lab.logbook import locked, recover
-from robofish.names import MODELS, Candidate, find_models, search_beside
+from robofish.names import MODELS, Candidate, find_models
+from robofish.plugins import search_beside
 from robofish.study import FILE, Study
 from tracking.errors import InputError
 from tracking.formats.given import Given
@@ -87,7 +88,8 @@ class Comparison:
             window_s=self.window_s,
             controller=self.intake.controller,
             models=[candidate.describe() for candidate in candidates],
-            trials={name: trial.sha256 for name, trial in evidence.trials.items()},
+            trials={name: trial.source["sha256"] for name, trial in evidence.trials.items()},
+            read_with={name: how for name, trial in evidence.trials.items() if (how := trial.source.get("read_with"))},
         )
         report = Report(
             ranking=ranking,

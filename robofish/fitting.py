@@ -11,6 +11,7 @@ from evaluation.metrics import Scoring
 from robofish import __version__
 from robofish.archive import Register, one_kind_of_fish
 from robofish.jobs import elsewhere, progress, run_jobs, seed_for
+from robofish.lab.lists import objection_to
 from robofish.names import MODELS, NEURAL, slug, unfitted
 from robofish.simulation import one_tank
 from sim.fish.card import Card, Fitted, Source, save
@@ -60,7 +61,7 @@ class Fit:
         model = None if self.kind in NEURAL else unfitted(self.kind)
         if model and not model.parameters:
             raise InputError(f"{self.kind} declares no parameters, so there is nothing to fit")
-        tracks = _read(sources, given or Given())
+        tracks, left_out = _read(sources, given or Given())
         cleaning = Cleaning.total(resample(track, self.scoring.max_speed_cm_s).cleaning for track in tracks)
         tank = one_tank(tracks)
         one_kind_of_fish(track.origin for track in tracks)
@@ -89,7 +90,7 @@ class Fit:
             parameters=found.model.values,
             spreads=found.model.spreads,
             figures=found.figures,
-            notes=_caveats(tracks) + assumptions(*tracks) + cleaning.notes() + found.notes,
+            notes=left_out + _caveats(tracks) + assumptions(*tracks) + cleaning.notes() + found.notes,
             recordings=[_source(track, "held out" if track in held_out else "training") for track in tracks],
         )
         with staged(out) as folder:
@@ -143,16 +144,19 @@ class Fit:
         return Yardstick.of(corpus, steps).gaps(rehearsal.run(model, rng)[0], rehearsal.rows)
 
 
-def _read(sources: Sequence[str], given: Given) -> list[Track]:
-    paths: dict[str, list[Path]] = {}
+def _read(sources: Sequence[str], given: Given) -> tuple[list[Track], list[str]]:
+    """The tracks, and a note on each that is left out."""
+    paths, left_out = dict[str, list[Path]](), []
     for source in sources:
         label, _, path = ("", "", source) if Path(source).exists() or "=" not in source else source.partition("=")
         paths.setdefault(label, []).append(Path(path))
     tracks, register = dict[str, Track](), Register()  # so that no copy of a training track is held out
     for label, entry in [(name, one) for name, own in paths.items() for one in entries(own, given)]:
-        track = entry.read()
-        if not track.complete:
-            raise InputError(f"{entry.paths[0]} is an incomplete trial; leave it out")
+        track, objection = entry.read(), objection_to(entry.paths[0])
+        if objection is not None or not track.complete:
+            why = "is incomplete" if objection is None else f"was excluded ({objection})"
+            left_out.append(f"{track.name} is left out: it {why}.")
+            continue
         track.condition = label or entry.labels.condition  # only the user names conditions; a trial's own is its probe
         track.name = f"{label}={track.name}" if label else track.name
         if (twin := register.twin(track)) is None:
@@ -160,12 +164,14 @@ def _read(sources: Sequence[str], given: Given) -> list[Track]:
             tracks[track.name] = track
         elif tracks[twin].condition != track.condition:
             raise InputError(f"{entry.paths[0]} is given under two conditions")
+    if not tracks:
+        raise InputError(" ".join(["no trial remains to be fitted.", *left_out[:5]]))
     labels = {track.condition for track in tracks.values()}
     if len(labels) > 1 and len(set(map(slug, labels)) - {""}) < len(labels):
         raise InputError(
             "give all tracks a condition (LABEL=PATH, or a manifest) or none; labels must differ in letters or digits"
         )
-    return list(tracks.values())
+    return list(tracks.values()), left_out
 
 
 def _caveats(tracks: list[Track]) -> list[str]:

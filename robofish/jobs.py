@@ -13,6 +13,8 @@ import loky
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from robofish import plugins
+
 Result = TypeVar("Result")
 Jobs = Sequence[tuple[Any, ...]]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -86,8 +88,8 @@ def _pool() -> Iterator[Pool]:
     if pool := _POOL.get():
         yield pool
         return
-    size, path = cores(), tuple(sys.path)
-    executor = loky.get_reusable_executor(size, timeout=120, env=_ENV, initializer=_adopt, initargs=(path,))
+    size, code = cores(), (tuple(sys.path), plugins.loaded())
+    executor = loky.get_reusable_executor(size, timeout=120, env=_ENV, initializer=_adopt, initargs=code)
     try:
         yield Pool(executor.submit, lambda: size)
     except BaseException as error:
@@ -97,6 +99,6 @@ def _pool() -> Iterator[Pool]:
         raise
 
 
-def _adopt(path: tuple[str, ...]) -> None:
-    """Workers are started anew when the path has changed, so they find every plug-in that we have found."""
+def _adopt(path: tuple[str, ...], _sources: object) -> None:
+    """Workers are started anew when these change, so they find every plug-in that we have found, as it now is."""
     sys.path[:] = path

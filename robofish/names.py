@@ -1,19 +1,14 @@
 """From the names that users type to models and policies."""
 
 import hashlib
-import importlib
-import inspect
 import re
-import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from importlib.metadata import entry_points
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
-from robofish import _PACKAGES
+from robofish.plugins import CLASS, find_plugin, own_file
 from sim.control.controls import NoLure, Playback, Still
 from sim.control.leader import Leader
 from sim.control.policy import Policy, policy_from_bytes
@@ -24,6 +19,7 @@ from sim.trials import Recording
 from tracking.errors import InputError, describe
 from tracking.formats import read_track
 from tracking.motion import resample
+from tracking.storage import sha256
 
 MODELS = {
     "follow": "sim.fish.follow:Follow",
@@ -35,9 +31,7 @@ MODELS = {
 NEURAL = ("cnn", "animarl")  # these have `stored` and `from_stored`
 SCRIPTS: dict[str, Callable[[], Policy]] = {"scripted": Leader, "still": Still, "no-lure": NoLure}
 MAX_POLICY_BYTES = 50_000_000
-_Base = TypeVar("_Base")
-_CLASS = re.compile(r"([\w.]+:[\w.]+)(?:@(.+))?")
-_SEARCHED: set[Path] = set()
+_CLASS = re.compile(f"({CLASS})(?:@(.+))?")
 
 
 @dataclass(frozen=True)
@@ -45,6 +39,7 @@ class Candidate:
     name: str  # as the user typed it
     model: FishModel
     card: Card | None = None
+    files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of its card, weights and code, where it has them
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -53,9 +48,18 @@ class Candidate:
             "parameters": self.model.values,
             "spreads": self.model.spreads,
             "individuals": self.model.individuals,
-            "card_sha256": self.card and digest(self.card.model_dump_json().encode()),
+            "sha256": self.files,
             "credit": self.card and self.card.credit,
         }
+
+    def outdates(self, policy: Policy) -> bool:
+        """Whether the policy bears this model's name, but was trained against another fit."""
+
+        def fit(described: dict[str, Any]) -> tuple[Any, ...]:
+            return described.get("parameters"), described.get("spreads"), described.get("sha256", {}).get("weights")
+
+        then = policy.card.get("model", {})
+        return then.get("name") == self.name and fit(then) != fit(self.describe())
 
 
 def shipped(name: str) -> Path:
@@ -63,46 +67,7 @@ def shipped(name: str) -> Path:
 
 
 def find_class(name: str, folder: Path = Path()) -> type[FishModel]:
-    return find_plugin(name, FishModel, "models", folder)  # type: ignore[type-abstract]
-
-
-def search_beside(folder: Path) -> None:
-    """Look for plug-ins there and in the working directory, but last, so that they can hide nothing."""
-    _SEARCHED.update(folders := dict.fromkeys([folder.resolve(), Path.cwd()]))
-    sys.path += [str(path) for path in folders if str(path) not in sys.path]
-    importlib.invalidate_caches()
-
-
-def own_modules() -> list[ModuleType]:
-    """The user's modules and packages that have been imported from those folders."""
-    found = []
-    for name, module in sys.modules.copy().items():
-        if "." not in name and name not in _PACKAGES and (spec := getattr(module, "__spec__", None)):
-            places = spec.submodule_search_locations or [spec.origin or ""]
-            found += [module] * any(Path(place).parent in _SEARCHED for place in places)
-    return found
-
-
-def find_plugin(name: str, base: type[_Base], group: str, folder: Path) -> type[_Base]:
-    """A built-in name, an entry point's, or module:Class, whose module may lie in `folder` or the working directory."""
-    known, noun = dict(MODELS if group == "models" else {}), group.removesuffix("s")
-    if name not in known:
-        known = {point.name: point.value for point in entry_points(group=f"robofish.{group}")} | known
-    target = known.get(name, name)
-    if not _CLASS.fullmatch(target):
-        fit = ", or to use a fit, its folder" if group == "models" else ""
-        raise InputError(f"there is no {noun} {name!r}; expected {', '.join([*known, 'module:Class'])}{fit}")
-    if target == name:
-        search_beside(folder)
-    module, _, attribute = target.partition(":")
-    try:
-        found = getattr(importlib.import_module(module), attribute)
-    except Exception as error:
-        raise InputError(f"cannot load the {noun} {name}: {describe(error)}") from error
-    if not (isinstance(found, type) and issubclass(found, base)) or inspect.isabstract(found):
-        methods = ", ".join(f"`{method}`" for method in sorted(getattr(base, "__abstractmethods__", ())))
-        raise InputError(f"{name} is not a {noun}; expected a subclass of robofish.{base.__name__} with {methods}")
-    return found
+    return find_plugin(name, FishModel, "models", folder, MODELS)  # type: ignore[type-abstract]
 
 
 def unfitted(name: str, folder: Path = Path()) -> FishModel:
@@ -128,6 +93,8 @@ def find_model(name: str, folder: Path = Path(), individuals: bool = True) -> Ca
     else:
         candidate = _fitted(name, path, named[1] if named else None, folder)
     candidate.model.individuals &= individuals
+    if code := own_file(type(candidate.model)):
+        candidate.files["code"] = sha256(code)
     return candidate
 
 
@@ -147,7 +114,8 @@ def _fitted(name: str, path: Path, named_class: str | None, folder: Path) -> Can
         raise InputError(f"{path} has the parameters {list(card.parameters)}, but {kind} has {list(model.values)}")
     FishModel.__init__(model, **card.parameters)
     model.spreads, model.individuals = dict(card.spreads), bool(card.settings.get("individuals", True))
-    return Candidate(name, model, card)
+    hashes = {"card": sha256(path / CARD), "weights": card.weights_sha256}
+    return Candidate(name, model, card, {part: value for part, value in hashes.items() if value})
 
 
 def find_models(names: Sequence[str], folder: Path = Path(), individuals: bool = True) -> list[Candidate]:

@@ -12,6 +12,7 @@ from evaluation.power import Bank, Power, power
 from evaluation.power_curve import plot_power
 from robofish.cells import Task, simulate_cells
 from robofish.jobs import run_jobs, seed_for
+from robofish.names import digest
 from robofish.simulation import batches
 from robofish.study import Study
 from sim.control.controls import NoLure
@@ -31,9 +32,7 @@ def banks(study: Study, probes: Sequence[str], planted: int, simulated: int, see
         if isinstance(policy := study.policy(probe), NoLure):
             continue
         rng = np.random.default_rng(seed_for(seed, "starts", probe))
-        trials = fresh_conditions(study.setup, planted + simulated, plan.trials.seconds, rng)
-        if start := plan.start_cm(policy):
-            trials = [one.model_copy(update={"start": ((*start, 0.0), one.start[1])}) for one in trials]
+        trials = fresh_conditions(study.setup, planted + simulated, plan.trials.seconds, rng, plan.start_cm(policy))
         for batch in batches(len(trials), plan.trials.seconds * RATE_HZ):
             part = trials[batch.start : batch.stop]
             tasks.append(
@@ -68,7 +67,14 @@ def plan_power(study: Study, share: float, seed: int, out: Path) -> list[str]:
         "counts": curve.counts,
         "first": dict(zip(curve.models, curve.first.tolist(), strict=True)),
         "winner": dict(zip(curve.models, curve.winner.tolist(), strict=True)),
-        "provenance": provenance(seed=seed, models=[one.describe() for one in study.candidates()]),
+        "provenance": provenance(
+            seed=seed,
+            setup=study.setup.model_dump(mode="json"),
+            seconds=plan.trials.seconds,
+            scoring=plan.scoring.model_dump(),
+            models=[one.describe() for one in study.candidates()],
+            policies={bank.name: digest(study.policy(bank.name).to_bytes()) for bank in found},
+        ),
     }
     with staged(out) as folder:
         write_json(folder / "power.json", facts)

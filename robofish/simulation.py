@@ -8,6 +8,7 @@ import numpy as np
 
 from robofish.jobs import run_jobs, seed_for
 from robofish.names import Candidate, find_model, find_policy
+from sim.control.controls import NoLure
 from sim.control.setup import Setup
 from sim.fish.model import FishModel
 from sim.fish.shoal import check_declarations
@@ -47,6 +48,8 @@ def simulate_policy(
     candidate: Candidate, policy_name: str, tank: Tank | None, trials: int, seconds: float, seed: int, out: Path
 ) -> int:
     policy = find_policy(policy_name)
+    if isinstance(policy, NoLure):
+        raise InputError("every model needs a partner, so no-lure cannot be simulated; try still")
     if "setup" in policy.card:
         setup = Setup.parse(policy.card["setup"], policy_name)
         if tank and tank != setup.tank:
@@ -55,7 +58,7 @@ def simulate_policy(
         setup = Setup.default(tank or DEFAULT_TANK)
 
     def simulate(n: int, rng: np.random.Generator) -> Iterable[Track]:
-        return lead(candidate.model, policy, fresh_conditions(setup, n, seconds, rng), rng)
+        return lead(candidate.model, policy, fresh_conditions(setup, n, seconds, rng, policy.start_cm), rng)
 
     return _save(simulate, {"trial": {}}, trials, seconds * RATE_HZ, candidate, seed, out)
 

@@ -140,11 +140,13 @@ class Study:
         return self.folder / "policies" / f"{slug(model)}.safetensors"
 
     def policy(self, probe: str) -> Policy:
-        """Refused unless it was trained for this rig."""
+        """Refused unless it was trained for this rig and, until the first trial, against the model as it now is."""
         if probe in self.plan.models and not self.policy_path(probe).exists():
             raise InputError(f"there is no policy for {probe} yet; run `robofish train {self.folder}` first")
         name = self.policy_path(probe) if probe in self.plan.models else probe
         policy = find_policy(name, self.folder)
+        if probe in self.plan.models and not self.has_trials and find_model(probe, self.folder).outdates(policy):
+            raise InputError(f"{name} was trained against another fit of {probe}. Move it away and train again")
         if "setup" in policy.card:
             trained = _flat(Setup.parse(policy.card["setup"], str(name))) | {"rate_hz": policy.card.get("rate_hz")}
             now = _flat(self.setup) | {"rate_hz": RATE_HZ}

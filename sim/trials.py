@@ -53,11 +53,15 @@ class Archive:
         return policy_from_bytes(self.policy, "a trial's archived policy")
 
 
-def fresh_conditions(setup: Setup, n: int, seconds: float, rng: np.random.Generator) -> list[Conditions]:
-    """n trials from random starts, with the robot as declared."""
+def fresh_conditions(
+    setup: Setup, n: int, seconds: float, rng: np.random.Generator, robot_cm: tuple[float, float] | None = None
+) -> list[Conditions]:
+    """n trials with the robot as declared. The starts are random, unless the robot's is given."""
     shared: dict[str, Any] = {"setup": setup, "response": setup.robot.response, "ticks": round(seconds * RATE_HZ)}
-    starts = Starts(setup).draw(n, rng).tolist()
-    return [Conditions.model_construct(start=(tuple(robot), tuple(fish)), **shared) for robot, fish in starts]
+    starts = Starts(setup).draw(n, rng)
+    if robot_cm:
+        starts[:, 0, :2] = setup.robot.reach.clamp(np.array([robot_cm]))
+    return [Conditions.model_construct(start=(tuple(robot), tuple(fish)), **shared) for robot, fish in starts.tolist()]
 
 
 def lead(model: FishModel, policy: Policy, trials: Sequence[Conditions], rng: np.random.Generator) -> Iterator[Track]:

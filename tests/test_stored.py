@@ -14,7 +14,7 @@ import pytest
 
 from hardware.film import frames_file
 from hardware.replay import Script, commands
-from robofish import Tank, rank, read_track
+from robofish import InputError, Tank, rank, read_track
 from robofish.lab.calibrations import Calibrations
 from robofish.lab.logbook import Logbook
 from robofish.names import find_model, find_policy
@@ -92,3 +92,10 @@ def test_a_ranking_keeps_its_keys_and_columns(study):
     for table in ("gaps", "trials"):
         with (report / f"{table}.csv").open() as file:
             assert set(next(csv.reader(file))) <= set(result[table][0])
+
+
+def test_a_study_does_not_go_on_with_another_policy(study):
+    Logbook(study).check_unchanged()
+    shutil.copy(study.policy_path("leader"), study.policy_path("zone"))
+    with pytest.raises(InputError, match="the policy of arm 1 has changed since trial-003"):
+        Logbook(study).check_unchanged()

@@ -74,6 +74,7 @@ def run(
             raise InputError("on a real rig someone must change the fish; --unattended needs --trials 1")
         logbook, desk = Logbook(study), desk_for(study, unattended, realtime)
         if slots := logbook.pending()[:trials]:
+            logbook.check_unchanged()
             logbook.check_fish(slots[0])
             with open_session(study, desk, seconds, realtime) as session, console(session) as address:
                 print(f"Console: {address}", flush=True)

@@ -28,6 +28,9 @@ class Fish(NamedTuple):
         return tuple(values[key(name)] for name in names)
 
 
+NEW_FISH = Fish("a new fish", {})  # in a study without a list
+
+
 def read_fish(study: Study) -> list[Fish] | None:
     """None without a list: every trial then has a new fish, named after it."""
     if (rows := _rows(study.folder, FISH, "fish")) is None:
@@ -48,6 +51,14 @@ def exclusions(folder: Path) -> dict[str, str]:
     """The reason for each trial that is excluded at present."""
     latest = {row.get("trial", ""): row for row in _rows(folder, DECISIONS, "decision") or ()}
     return {trial: row.get("reason", "") for trial, row in latest.items() if row["decision"] == "exclude"}
+
+
+def objection_to(trial: Path) -> str | None:
+    """Why its study has excluded this file, if it has. Either the file or the study's `trials` may be a link."""
+    for path in (trial.absolute(), trial.resolve()):
+        if path.parent.name == "trials" and (reason := exclusions(path.parent.parent).get(path.stem)) is not None:
+            return reason
+    return None
 
 
 def exclude(study: Study, trial: str, reason: str, undo: bool) -> None:

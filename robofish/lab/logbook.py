@@ -13,9 +13,10 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from hardware.record import read_journal
-from robofish.jobs import seed_for
-from robofish.lab.lists import Fish, exclusions, read_fish
+from robofish.lab.allotment import Allotment
+from robofish.lab.lists import NEW_FISH, Fish, exclusions, read_fish
 from robofish.study import FILE, Study
+from sim.trials import Archive
 from tracking.errors import InputError
 from tracking.formats import read_track, write_track
 from tracking.spreadsheet import write_table
@@ -103,39 +104,40 @@ class Logbook:
 
     def pending(self) -> list[Slot]:
         """The slots that lack a complete trial which counts, each with the fish that it is due to get."""
-        excluded, fish = exclusions(self._study.folder), read_fish(self._study)
-        done = {a.slot for a in self.attempts if a.complete and a.name not in excluded}
-        met = Counter((a.fish, a.probe) for a in self.attempts if a.exposed)
-        used = Counter(a.fish for a in self.attempts if a.exposed)
-        kinds = {one.name: one.kind(self._plan.trials.balance) for one in fish or ()}
-        shares = Counter((a.probe, kinds.get(a.fish)) for a in self.attempts if a.slot in done and a.complete)
-        sizes, taken = Counter(kinds.values()), {path.stem for path in self._study.trials.glob("*")}
-        luck = {name: seed_for(self._plan.seed, "fish", name) for name in kinds}
+        done, fish = {attempt.slot for attempt in self._counting()}, read_fish(self._study)
+        allotment = Allotment(self._study, fish) if fish else None
+        for attempt in self.attempts:
+            if allotment and attempt.exposed:
+                allotment.note(attempt.fish, attempt.probe, attempt.slot in done and attempt.complete)
+        due = [(number, probe) for number, probe in enumerate(self._probes, 1) if number not in done]
+        later, taken = Counter(probe for _, probe in due), {path.stem for path in self._study.trials.glob("*")}
         slots = []
-        for number, probe in enumerate(self._probes, 1):
-            if number in done:
-                continue
+        for number, probe in due:
+            later[probe] -= 1
             names = (f"trial-{number:03}" + (f"-{i}" if i > 1 else "") for i in count(1))
-            name = next(name for name in names if name not in taken)
-
-            def turn(one: Fish, probe: str = probe) -> tuple[float, ...]:
-                """Fresh fish first, and among them the kind of which this probe has had the least."""
-                share = (shares[probe, kinds[one.name]] + 0.5) / sizes[kinds[one.name]]
-                return used[one.name], met[one.name, probe], share, luck[one.name]
-
-            chosen: Fish | None = Fish(f"{self._study.folder.resolve().name}/{name}", {})
-            if fish is not None:
-                chosen = min((f for f in fish if used[f.name] < self._plan.trials.per_fish), key=turn, default=None)
-            if chosen:
-                used[chosen.name] += 1
-                met[chosen.name, probe] += 1
-                shares[probe, kinds.get(chosen.name)] += 1
-            slots.append(Slot(number, probe, name, chosen))
+            chosen = NEW_FISH if fish is None else allotment.take(probe, later) if allotment else None
+            slots.append(Slot(number, probe, next(name for name in names if name not in taken), chosen))
         return slots
+
+    def _counting(self) -> list[Attempt]:
+        excluded = exclusions(self._study.folder)
+        return [attempt for attempt in self.attempts if attempt.complete and attempt.name not in excluded]
+
+    def check_unchanged(self) -> None:
+        """Trials under one name but another policy or setup could not be ranked as one probe."""
+        study, latest = self._study, {attempt.probe: attempt.name for attempt in self._counting()}
+        for probe, name in latest.items():
+            if probe in study.probes and (then := Archive.of(read_track(study.trials / f"{name}.hdf5"))):
+                same_policy = then.load_policy().to_bytes() == study.policy(probe).to_bytes()
+                if not (same_policy and then.conditions.setup == study.setup):
+                    what = "the tank, robot or task" if same_policy else f"the policy of {self.label(probe)}"
+                    raise InputError(f"{what} has changed since {name}; undo that, or exclude the earlier trials")
 
     def check_fish(self, slot: Slot) -> None:
         if slot.fish is None:
-            raise InputError(f"every fish in fish.csv has had its trials; add reserve fish for {slot.name}")
+            raise InputError(
+                f"every fish in fish.csv has had its trials, or this probe; add reserve fish for {slot.name}"
+            )
         last = max((a.started for a in self.attempts if a.exposed and a.fish == slot.fish.name), default=None)
         if last and (rested := last + timedelta(hours=self._plan.trials.rest_h)) > datetime.now().astimezone():
             raise InputError(f"{slot.fish.name} is next, and must rest until {rested:%Y-%m-%d %H:%M} (trials.rest_h)")

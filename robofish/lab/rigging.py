@@ -24,7 +24,7 @@ from hardware.watcher import Watcher
 from hardware.whereabouts import Odometry, Whereabouts
 from robofish.lab.calibrations import Calibrations
 from robofish.lab.processes import Child
-from robofish.names import find_plugin
+from robofish.plugins import find_plugin
 from robofish.study import Study
 from sim.fish.model import FishModel
 from tracking.errors import InputError, RigError, describe

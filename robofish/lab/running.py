@@ -17,7 +17,7 @@ from hardware.trial import Trial
 from robofish.jobs import seed_for
 from robofish.lab.calibrations import Calibrations
 from robofish.lab.desk import Desk
-from robofish.lab.lists import Fish
+from robofish.lab.lists import NEW_FISH, Fish
 from robofish.lab.logbook import Logbook, Slot, convert
 from robofish.lab.rigging import Rigging, open_rig
 from robofish.names import digest
@@ -84,14 +84,15 @@ class Session:
         (robot, start), (fish_seed, goal_seed) = Starts(rig.setup).draw(1, rng)[0], rng.integers(2**63, size=2).tolist()
         if (free := shutil.disk_usage(self.study.folder).free) < (needed := bytes_needed(self.study, self.seconds)):
             raise InputError(f"the disk has {free / 1e6:,.0f} MB free, and a trial may need {needed / 1e6:,.0f}")
-        who = "a new fish" if fish.name.endswith(slot.name) else f"the fish {fish.name}"
+        who = fish.name if fish == NEW_FISH else f"the fish {fish.name}"
         self.title = f"{slot.name}: {label}, with {who}"
         self._prepare(np.array(plan.start_cm(policy) or robot[:2]), policy)
         self.desk.ask(rig, "load", f"Put {who} in, for {slot.name} ({label}).")
 
         self.study.trials.mkdir(exist_ok=True)
         path, info = self.study.trials / f"{slot.name}.journal", self._info(slot, fish, policy, goal_seed)
-        header = {"origin": plan.rig.origin, "animal": fish.name, "condition": slot.probe, "info": info}
+        animal = f"{slot.name} {info['started']}" if fish == NEW_FISH else fish.name  # like none in another study
+        header = {"origin": plan.rig.origin, "animal": animal, "condition": slot.probe, "info": info}
         video, trial = slot.name if plan.rig.video_px and plan.rig.fps else None, None
 
         def release() -> None:

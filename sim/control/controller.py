@@ -67,8 +67,11 @@ class Controller:
         self._waypoint = self.setup.robot.reach.clamp(points(waypoints))
 
     def command(self) -> np.ndarray:
-        """(tanks, 3), as `sim.control.steering` defines it. It is zero while the lure or the fish is unseen."""
-        if self._policy and self.tick % self._policy.decision_ticks == 0:
+        """(tanks, 3), as `sim.control.steering` defines it. It is zero while the lure or the fish is unseen.
+
+        While no tank sees both, as in a hold at the rig, the policy is not asked, so that its clock stands still.
+        """
+        if self._policy and self.tick % self._policy.decision_ticks == 0 and not self._unseen_ticks.all():
             self.aim(self._policy.waypoints(self.scene(), self._memory))
         steer(self.setup.robot, self._robot, self._waypoint, self._pursuit_s >= 0, self._command)
         self._command[self._unseen_ticks > 0] = 0

@@ -22,7 +22,7 @@ class Policy(ABC):
     kind: ClassVar[str]
     decision_ticks: ClassVar[int] = DECISION_TICKS
     first_memory: ClassVar[tuple[float, ...]] = ()
-    start_cm: tuple[float, ...] | None = None  # where the robot must begin, if that matters
+    start_cm: tuple[float, float] | None = None  # where the robot must begin, if that matters
 
     def __init__(self, weights: dict[str, np.ndarray], card: dict[str, Any]) -> None:
         self.weights, self.card = weights, card

@@ -22,6 +22,7 @@ MAX_BYTES = 100_000_000
 class Source(Settings):
     file: str
     sha256: str
+    read_with: dict[str, Any] = {}  # what options or a manifest said of it
     fingerprint: str
     animals: tuple[str, ...]
     part: Literal["training", "held out"]

@@ -49,6 +49,11 @@ def test_a_lasting_fault_ends_the_trial(lab, drive, what, reason):
     assert isinstance(lab.error, Stopped) and not track.complete and reason in track.events[-1].text
 
 
+def test_short_holds_that_add_up_to_half_of_a_trial_end_it(lab, drive):
+    track = lab(drive, faults=[{"what": "hand", "at_s": at_s, "seconds": 1.8} for at_s in (0.5, 3)]).start().trial(6)
+    assert not track.complete and "over 50% of the trial" in track.events[-1].text
+
+
 @pytest.mark.parametrize("what", ["cable", "restart"])
 def test_without_its_link_the_robot_halts_by_itself(lab, drive, what):
     lab = lab(drive, faults=[{"what": what, "at_s": AT_S}]).start()

@@ -1,7 +1,12 @@
+import errno
+import os
+import time
+
 import numpy as np
 import pytest
 
 from hardware.guard import Safety
+from hardware.journal import Journal
 from hardware.mock.machines import Cart
 from hardware.record import read_journal
 from hardware.replay import Script, commands, shadow
@@ -98,6 +103,30 @@ def test_a_path_is_played_back(lab, drive, within_cm):
     script = Script(np.arange(500) / 25, np.stack([poses, poses / 2], axis=1), poses, np.zeros(500, bool))
     robot = shadow(lab(drive).setup, Playback.of(poses[:, :2], "circle"), script)[0]
     assert np.hypot(*(robot - poses)[100:-10, :2].T).max() < within_cm
+
+
+def test_a_path_waits_while_the_robot_is_held(lab):
+    poses = np.column_stack([np.linspace(-20, 20, 200), np.zeros((200, 2))])
+    held = np.abs(np.arange(200) - 80) < 25
+    script = Script(np.arange(200) / 25, np.stack([poses, np.add(poses, [0, 20, 0])], axis=1), poses, held)
+    robot = shadow(lab().setup, Playback.of(poses[:, :2], "line"), script)[0]
+    assert robot[-1, 0] == pytest.approx(poses[(~held).sum(), 0], abs=0.5)
+
+
+def test_a_swivelling_lure_is_simulated_as_it_pointed(lab):
+    lab = lab().start()
+    lab.rig.go_to(np.array([-18, -5]))
+    assert Archive.of(lab.trial(1, Still())).conditions.start[0][2] == pytest.approx(np.pi / 2, abs=0.2)
+
+
+def test_a_journal_waits_for_a_slow_disk_and_says_if_its_end_is_lost(lab, tmp_path, monkeypatch):
+    def fail(descriptor):
+        time.sleep(0.2)
+        raise OSError(errno.EIO, "I/O error")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(RigError, match="I/O error"), Journal(tmp_path / "j", lab().setup, b"", False) as journal:
+        journal.end(None)
 
 
 def test_a_grid_finds_the_gantrys_axes_and_catches_a_mirror(lab):

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from robofish.jobs import cores, run_jobs
+from robofish.names import find_class
 
 
 def test_results_keep_the_order_of_more_jobs_than_are_handed_over_at_once():
@@ -26,3 +27,12 @@ def test_a_worker_that_grows_is_not_restarted():
 
     workers = {pid for size in (0, 400, 0) for pid in run_jobs(grow, [(size,)] * cores())}
     assert len(workers) <= cores()
+
+
+def test_workers_run_a_plug_in_as_it_is_after_an_edit(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    for pace in (1, 22):
+        code = f"import robofish\nclass Fish(robofish.FishModel):\n    def step(self): return {pace}\n"
+        (tmp_path / "edited.py").write_text(code)
+        monkeypatch.delitem(sys.modules, "edited", raising=False)
+        assert run_jobs(find_class("edited:Fish", tmp_path).step, [(None,)] * 8) == [pace] * 8

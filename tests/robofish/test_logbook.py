@@ -1,16 +1,24 @@
 from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hardware.bridge import Bridge, Poses
+from robofish import rank
 from robofish.checks import Check
+from robofish.fitting import Fit
 from robofish.lab import doctor
-from robofish.lab.lists import exclude, exclusions
+from robofish.lab.allotment import Allotment
+from robofish.lab.lists import Fish, exclude, exclusions
 from robofish.lab.logbook import Logbook
-from robofish.names import shipped
-from robofish.study import Study, example
+from robofish.names import find_model, shipped
+from robofish.study import Plan, Study, example
+from sim.control.controls import Playback
 from sim.control.setup import Response
 from tracking.errors import InputError
 from tracking.formats import write_track
@@ -75,6 +83,21 @@ def test_repeated_fish_meet_each_probe_once_and_must_rest(study, ran):
         Logbook(study).check_fish(slots[2])
 
 
+@given(st.integers(0, 10**6), st.integers(1, 7), st.integers(2, 3), st.integers(0, 2))
+def test_every_slot_gets_a_fish_that_is_new_to_its_probe_if_there_are_enough(seed, per_probe, per_fish, spare):
+    plan = yaml.safe_load(example()) | {"models": ["follow", "cnn", "zone"], "seed": seed}
+    plan["trials"] |= {"per_probe": per_probe, "per_fish": per_fish, "balance": ["sex"]}
+    study, count = Study(Path(), Plan.parse(plan, "")), -(-3 * per_probe // per_fish) + spare
+    allotment, probes = Allotment(study, [Fish(str(i), {"sex": "ffm"[i % 3]}) for i in range(count)]), study.schedule()
+    met = [(allotment.take(probe, Counter(probes[i + 1 :])).name, probe) for i, probe in enumerate(probes)]
+    assert len(set(met)) == len(probes) and max(Counter(fish for fish, _ in met).values()) <= per_fish
+
+
+def test_a_fish_meets_a_probe_again_only_if_it_has_more_trials_than_there_are_probes(study):
+    assert sum(slot.fish is None for slot in Logbook(study("f", per_probe=2, per_fish=3)).pending()) == 3
+    assert all(slot.fish for slot in Logbook(study("f", per_probe=2, per_fish=6)).pending())
+
+
 def test_lists_that_do_not_serve(study):
     logbook = Logbook(study("f"))
     with pytest.raises(InputError, match="add reserve fish"):
@@ -99,6 +122,19 @@ def test_an_exclusion_needs_a_reason_and_can_be_undone(study, ran):
     assert not exclusions(study.folder) and Logbook(study).pending()[0].number == 2
 
 
+def test_an_exclusion_holds_through_links_and_for_fits(study, ran, tmp_path):
+    study = study()
+    (tmp_path / "disk").mkdir()
+    study.trials.symlink_to(tmp_path / "disk")
+    ran(study, Logbook(study).pending()[0])
+    ran(study, Logbook(study).pending()[0], complete=False)
+    exclude(study, "trial-001", "noise", undo=False)
+    with pytest.raises(InputError, match=r"trial-001.* excluded \(noise\).*trial-002.* incomplete"):
+        Fit("follow").run([str(study.trials)], tmp_path / "fit")
+    with pytest.raises(InputError, match=r"trial-001.* excluded \(noise\)"):
+        rank(study.folder)
+
+
 def test_finished_trials_cannot_be_reordered(study, ran):
     ran(study(), Logbook(study()).pending()[0]._replace(probe="force"))
     with pytest.raises(InputError, match="another probe in the slot"):
@@ -117,6 +153,17 @@ def test_a_policy_is_refused_for_a_response_that_it_has_not_met(study, response,
     with pytest.raises(InputError, match=message):
         study().policy("cnn")
     assert study().setup == first.setup
+
+
+def test_a_policy_is_refused_once_its_model_is_fitted_anew(study):
+    study, model = study(), find_model("zone").describe()
+    study.policy_path("zone").parent.mkdir()
+    study.policy_path("zone").write_bytes(Playback({"path_cm": np.zeros((1, 2))}, {"model": model}).to_bytes())
+    assert study.policy("zone")
+    model["parameters"]["view_rad"] /= 2
+    study.policy_path("zone").write_bytes(Playback({"path_cm": np.zeros((1, 2))}, {"model": model}).to_bytes())
+    with pytest.raises(InputError, match="trained against another fit of zone"):
+        study.policy("zone")
 
 
 def test_two_opencv_wheels_are_spotted(monkeypatch):

@@ -47,6 +47,7 @@ def test_power_gives_a_curve_and_a_number(robofish, study):
     first, winner = result["fish_per_probe"].values()
     assert first <= winner and f"clear winner takes {winner} fish per probe, {2 * winner} in all" in output
     assert all(curve[-1] > 0.98 and curve[-1] >= curve[0] for curve in result["first"].values())
+    assert result["provenance"]["seconds"] == 6 and list(result["provenance"]["policies"]) == ["follow", "zone"]
     assert "<svg" in (study / "power/power.svg").read_text()
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 from tracking.errors import InputError
 from tracking.formats import manifest, recognition, trex
@@ -41,7 +42,19 @@ class Entry:
         hashes = [sha256(path) for path in self.paths]
         digest = hashlib.sha256("".join(hashes).encode()).hexdigest() if others else hashes[0]
         track.info["source"] = {"file": ", ".join(path.name for path in self.paths), "sha256": digest}
+        if said := self._said():
+            track.info["source"]["read_with"] = said
         return replace(track, name=self.name)
+
+    def _said(self) -> dict[str, Any]:
+        """What options or a manifest say of it, as JSON can hold it."""
+        given, defaults = self.given, vars(Given(ask_roles=self.given.ask_roles)) | vars(Labels())
+        plain = {
+            "tank": given.tank and str(given.tank),
+            "calibration": given.calibration and given.calibration.describe(),
+        }
+        values = vars(given) | vars(self.labels) | plain
+        return {name: value for name, value in values.items() if value != defaults[name]}
 
 
 def entries(paths: Iterable[Path], given: Given) -> list[Entry]:
