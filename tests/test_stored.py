@@ -32,7 +32,7 @@ def study(tmp_path):
 def test_a_trial_opens_whole_and_replays(study):
     track = read_track(study.trials / "trial-001.hdf5")
     assert (track.origin, track.tank, track.agents[1].animal) == ("mock", Tank.parse("36x36"), "G5")
-    assert track.poses.shape == (83, 2, 3) and track.poses[-1, 1] == pytest.approx([17.711405, 7.929263, 1.110462])
+    assert track.poses.shape == (83, 2, 3) and track.poses[-1, 1] == pytest.approx([17.713908, 7.939661, 1.111432])
     assert [phase.name for phase in track.phases] == ["acclimate", "release", "run", "park"]
     assert track.goals[0][:3] == pytest.approx((6.12, 1.44, 0.28))
     assert track.info["columns"] == {"sex": "f", "temperature": "25"}

@@ -83,12 +83,12 @@ class OneProcess(Bench):
 
         policy, self.error = policy or Leader(), None
         header = {"origin": "mock", "animal": "f", "condition": "probe", "info": {"goal_seed": 5}}
-        with Journal(self.path, self.setup, policy.to_bytes(), True, **header) as self.journal:
-            trial = Trial(self.rig, self.journal, Phases(**phases), Safety(**safety or {}))
-            try:
+        try:
+            with Journal(self.path, self.setup, policy.to_bytes(), True, **header) as self.journal:
+                trial = Trial(self.rig, self.journal, Phases(**phases), Safety(**safety or {}))
                 trial.run(policy, 5, seconds, None, release)
-            except RigError as error:
-                self.error = error
+        except RigError as error:
+            self.error = error
         return read_journal(self.path, trial.reason)
 
     def speeds(self):
