@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -94,5 +95,5 @@ def test_the_cache_gives_back_what_it_got_and_survives_damage(circling, tmp_path
 
 def test_a_models_digest_follows_its_parameters_and_not_its_name():
     zone = find_model("zone")
-    assert cache.model_digest(zone) == cache.model_digest(type(zone)("other", zone.model, zone.card))
+    assert cache.model_digest(zone) == cache.model_digest(replace(zone, name="other"))
     assert cache.model_digest(zone) != cache.model_digest(find_model("zone", individuals=False))
