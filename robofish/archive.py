@@ -127,9 +127,7 @@ def gather(paths: Sequence[Path], intake: Intake, scoring: Scoring) -> Evidence:
     usable = []
     for group in sorted(groups.values(), key=lambda group: group.name):
         if group.namesake:
-            notes.append(
-                f"“{group.name}” is a probe of its own: its policy or setup is not that of “{group.namesake}”."
-            )
+            notes.append(f"“{group.name}” is kept apart from “{group.namesake}”: their policies or setups differ.")
         if len({trial.animal for trial in group.summaries}) >= MIN_ANIMALS:
             usable.append(group)
         else:
@@ -190,9 +188,7 @@ def doubts(candidates: Sequence[Candidate], evidence: Evidence, species: str | N
     found: dict[str, list[str]] = {}
     for candidate in candidates:
         if any(group.policy and candidate.outdates(group.policy) for group in evidence.groups):
-            found.setdefault("its own policy in these trials was trained against another fit.", []).append(
-                candidate.name
-            )
+            found.setdefault("its policy here was trained against another fit.", []).append(candidate.name)
         if (card := candidate.card) is None:
             continue
         fingerprints = {source.fingerprint for source in card.recordings}

@@ -75,12 +75,15 @@ def own_file(kind: type) -> Path | None:
 
 
 def source_digest(kind: type) -> str | None:
-    """Of its package, or for a lone module of all that was imported from its folder and those below."""
+    """Of its package, or for a lone module of all that was imported from its folder and those below.
+
+    None if some of it has no file.
+    """
     files: list[Path] = []
     for name in {base.__module__.partition(".")[0] for base in kind.__mro__} - {*_PACKAGES, "abc", "builtins"}:
-        module = sys.modules[name]
-        if hasattr(module, "__path__"):
-            files += [file for root in module.__path__ for file in Path(root).rglob("*.py")]
+        module = sys.modules.get(name)
+        if roots := getattr(module, "__path__", None):
+            files += [file for root in roots for file in Path(root).rglob("*.py")]
         elif own := getattr(module, "__file__", None):
             every = (getattr(other, "__dict__", {}).get("__file__") for other in list(sys.modules.values()))
             near = (file for file in map(Path, filter(None, every)) if file.is_relative_to(Path(own).parent))

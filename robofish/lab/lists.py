@@ -40,9 +40,8 @@ def read_fish(study: Study) -> list[Fish] | None:
     fish = [Fish(row.pop("fish"), row) for row in rows]
     for name, times in Counter(one.name for one in fish).items():
         if times > 1 or not name:
-            raise InputError(
-                f"{study.folder / FISH} has {times} rows for the fish {name!r}; give each one name and row"
-            )
+            found = f"{times} rows for the fish {name!r}" if name else "a row without a name under fish"
+            raise InputError(f"{study.folder / FISH} has {found}; give each fish one name and one row")
     refuse_lookalikes((one.name for one in fish), "fish")
     return fish
 

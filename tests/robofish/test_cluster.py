@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 
-import loky
 import psutil
 import pytest
 import yaml
@@ -131,7 +130,6 @@ def test_rankings_equal_the_local_ones_also_after_an_edit_of_a_plug_in(address, 
     before = rank("t", **options, cluster=address)
     (folder / "gait.py").write_text("PACE = 0.45")
     del sys.modules["roamer"], sys.modules["gait"]
-    loky.get_reusable_executor().shutdown()  # as if this were a new command
     assert rank("t", **options, cluster=address)["gaps"] == rank("t", **options)["gaps"] != before["gaps"]
 
 

@@ -4,12 +4,18 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
+from evaluation.metrics import Scoring
 from robofish import write_track
+from robofish.archive import Intake, doubts, gather
 from robofish.names import MODELS, NEURAL, find_model, shipped
 from robofish.study import Study, create
+from sim.control.controls import Playback
+from sim.control.setup import Setup
+from sim.trials import fresh_conditions, lead
 from tracking.errors import InputError
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -75,6 +81,19 @@ def test_a_plug_in_trains_runs_and_ranks_in_a_study(robofish, followed, tmp_path
     robofish(tmp_path, "train", "study", fails="task.goal_radius_cm was 5.0 and is 7.0")
     path.write_text(yaml.safe_dump(plan | {"rig": {"body_cm": 3, "mock": {"fish": "zone"}}}))
     robofish(tmp_path, "run", "study", fails="undo the change")
+
+
+def test_policies_of_one_name_are_kept_apart_and_that_of_another_fit_gets_a_warning(tmp_path, rng):
+    zone, setup = find_model("zone"), Setup.default("100x100")
+    for i, model in enumerate([zone.describe(), zone.describe() | {"spreads": {}}]):
+        policy = Playback({"path_cm": np.zeros((1, 2))}, {"name": "zone", "model": model})
+        for j, track in enumerate(lead(zone.model, policy, fresh_conditions(setup, 2, 4, rng), rng)):
+            write_track(track, tmp_path / f"{i}-{j}.hdf5")
+    evidence = gather([tmp_path], Intake(), Scoring())
+    assert "“zone (2)” is kept apart from “zone”" in " ".join(evidence.notes)
+    assert doubts([zone], evidence, None) == ["Warning about zone: its policy here was trained against another fit."]
+    evidence.groups.pop()
+    assert doubts([zone], evidence, None) == []
 
 
 def test_another_tank_gets_a_warning(robofish, tmp_path):

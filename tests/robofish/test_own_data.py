@@ -42,6 +42,9 @@ def test_a_round_tank_at_30_frames_a_second_goes_from_fitting_to_ranking(robofis
     result = json.loads((lab / "report/ranking.json").read_text("utf-8"))
     assert [row["model"] for row in result["ranking"]] == ["fits/ours", "follow"]
     assert (result["probes"][0]["trials"], result["probes"][0]["animals"]) == (6, 4)
+    *_, last = result["provenance"]["read_with"].values()
+    assert last.items() >= {"animal": "pair 1", "start_s": 10, "fps": 30, "tank": "circle:60"}.items()
+    assert last in [source.read_with for source in card.recordings]
     with (lab / "report/trials.csv").open() as file:
         trials = list(csv.DictReader(file))
     assert {float(row["near_wall_share"]) for row in trials} == {1}  # no point of this tank is 31 cm from its wall
