@@ -15,11 +15,16 @@ EXAMPLES = 3
 
 @matplotlib.rc_context(STYLE)
 def plot_what_if(
-    path: Path, names: Sequence[str], columns: dict[str, list[np.ndarray]], tank: Tank, dt_s: float
+    path: Path,
+    names: Sequence[str],
+    agents: Sequence[str],
+    columns: dict[str, list[np.ndarray]],
+    tank: Tank,
+    dt_s: float,
 ) -> None:
-    """`columns` holds, under each title, one complex path (steps, animals) for each of the `names`."""
+    """`columns` holds, under each title, one complex path (steps, agents) for each of the `names`."""
     shown = np.unique(np.linspace(0, len(names) - 1, EXAMPLES).round().astype(int))
-    animals = next(iter(columns.values()))[0].shape[1]
+    animals = len(agents)
     figure = Figure(figsize=(max(2.8 * len(columns), 2.4 * (animals + 1)), 2.8 * len(shown) + 3))
     *rows, bottom = figure.subfigures(len(shown) + 1, 1, squeeze=False)[:, 0]
     for row, i in zip(rows, shown, strict=True):
@@ -32,12 +37,13 @@ def plot_what_if(
                 )
             axes.set(title=title, aspect="equal", xlabel="x (cm)", ylabel="y (cm)", frame_on=False)
             axes.label_outer()
+    figure.legend(axes.lines[1:], agents, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False)
 
     speeds = np.array([[np.abs(np.diff(z, axis=0)).mean(axis=0) / dt_s for z in paths] for paths in columns.values()])
-    panels = [(f"Speed of agent {k + 1} (cm/s)", speeds[..., k], COLOURS[k % len(COLOURS)]) for k in range(animals)]
+    panels = [(f"Speed of {agents[k]} (cm/s)", speeds[..., k], COLOURS[k % len(COLOURS)]) for k in range(animals)]
     if animals > 1:
         apart = [[np.abs(z[:, 1:] - z[:, :1]).min(axis=1).mean() for z in paths] for paths in columns.values()]
-        panels.append(("Agent 1 to the nearest (cm)", np.array(apart), "#111111"))
+        panels.append((f"{agents[0]} to the nearest (cm)", np.array(apart), "#111111"))
     bottom.suptitle(f"Means from all {len(names)} starts (thin), and their median (thick)", fontsize=9)
     for axes, (label, values, ink) in zip(bottom.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         axes.plot(values, color=ink, alpha=0.25, linewidth=0.8)

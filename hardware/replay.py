@@ -75,5 +75,5 @@ def track_again(track: Track, video: Path) -> Track:
         if (row := rows.get(sequence)) is not None:
             pixels = cv2.resize(pixels, scenery.calibration.resolution)
             poses[row], status[row], *_ = lookout.look(pixels, track.time_s[row], robot[row] if lure else None, lure)
-    info = track.info | {"tracked_again": {"trial": track.info["source"], "video_sha256": sha256(video)}}
-    return replace(track, poses=poses, status=status, info=info)
+    original = {"trial": track.info["source"], "fingerprint": track.fingerprint(), "video_sha256": sha256(video)}
+    return replace(track, poses=poses, status=status, info=track.info | {"tracked_again": original})

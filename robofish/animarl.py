@@ -149,7 +149,8 @@ def what_if(name: str, tracks: Sequence[Track], seconds: float | None, seed: int
                 answer = _as_track(rollouts, i, arena, track)
                 answer.info = provenance(model=candidate.describe(), seed=seed, started_from=track.info["source"])
                 write_track(answer, folder / f"{track.name}-if-{slug(condition)}.hdf5")
-        plot_what_if(folder / "what-if.png", [track.name for track in tracks], columns, arena.tank, arena.dt_s)
+        agents = [tracks[0].agents[j].name for j in order(tracks[0])]
+        plot_what_if(folder / "what-if.png", [track.name for track in tracks], agents, columns, arena.tank, arena.dt_s)
     return conditions
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from evaluation.cell import Loop
 from evaluation.metrics import Scoring, Summary, summarise
 from evaluation.ranking import MIN_ANIMALS, LeftOut
-from robofish.lab.lists import objection_to
+from robofish.lab.lists import objection_to, study_of
 from robofish.names import Candidate
 from robofish.simulation import one_tank
 from sim.control.policy import Policy
@@ -66,6 +66,7 @@ class Evidence:
     trials: dict[str, Identity]  # by name
     lone: list[Summary]  # control trials without a lure
     left_out: list[LeftOut]
+    studies: list[Path]  # that some of the trials lie in
 
 
 class Register:
@@ -96,9 +97,10 @@ class Intake:
 def gather(paths: Sequence[Path], intake: Intake, scoring: Scoring) -> Evidence:
     groups: dict[object, Group] = {}
     notes, left_out, trials, register, lone = [], [], {}, Register(), []
-    examples: dict[Tank | None, Track] = {}
+    examples, studies = dict[Tank | None, Track](), set[Path | None]()
     for entry in entries(paths, intake.given):
-        track, objection = entry.read(), objection_to(entry.paths[0])
+        objection = objection_to(track := entry.read(), entry.paths[0])
+        studies.add(study_of(entry.paths[0]))
         if twin := register.twin(track):
             reason = f"it is the same trial as {twin}"
         elif objection is not None and not intake.excluded:
@@ -109,7 +111,7 @@ def gather(paths: Sequence[Path], intake: Intake, scoring: Scoring) -> Evidence:
             reason = "its agents were tracked in the tank for under a second"
         elif summary.coverage < MIN_COVERAGE:
             reason = f"it was tracked for only {summary.coverage:.0%} of its scored time"
-        elif not track.status.any(axis=0).all():
+        elif is_lone(track):
             reason = "it has no lure, and every model needs a partner; trials.csv has its figures"
             lone.append(summary)
         else:
@@ -131,7 +133,7 @@ def gather(paths: Sequence[Path], intake: Intake, scoring: Scoring) -> Evidence:
         if len({trial.animal for trial in group.summaries}) >= MIN_ANIMALS:
             usable.append(group)
         else:
-            reason = f"all trials under “{group.name}” are of the same animals"
+            reason = "all trials of its probe are of the same animals"  # not named, since the study may be blind
             left_out += [LeftOut(trial.name, trial.condition, reason) for trial in group.summaries]
     if not usable:
         reasons = map(str, left_out[:5])
@@ -142,7 +144,13 @@ def gather(paths: Sequence[Path], intake: Intake, scoring: Scoring) -> Evidence:
         notes.append("Fish that froze are left out, but model fish that freeze are not; compare with --incomplete.")
     one_kind_of_fish(trial.origin for group in usable for trial in group.summaries)
     notes += Cleaning.total(trial.cleaning for group in usable for trial in group.summaries).notes()
-    return Evidence(one_tank(list(examples.values())), usable, list(dict.fromkeys(notes)), trials, lone, left_out)
+    tank, notes = one_tank(list(examples.values())), list(dict.fromkeys(notes))
+    return Evidence(tank, usable, notes, trials, lone, left_out, sorted(filter(None, studies)))
+
+
+def is_lone(track: Track) -> bool:
+    """Whether it is a control trial, with the lure out of the tank."""
+    return not track.status.any(axis=0).all()
 
 
 def one_kind_of_fish(origins: Iterable[str]) -> None:

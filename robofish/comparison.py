@@ -15,7 +15,7 @@ from evaluation.report import Report, write_report
 from robofish.archive import CONTROLLERS, RECORDED, Evidence, Group, Intake, doubts, gather
 from robofish.cells import Task, simulate_cells
 from robofish.cluster import on_cluster
-from robofish.lab.lists import note_decision
+from robofish.lab.lists import note_unblinding
 from robofish.lab.logbook import locked, recover
 from robofish.names import MODELS, Candidate, find_models
 from robofish.plugins import search_beside
@@ -81,7 +81,7 @@ class Comparison:
             raise InputError("these studies have different `scoring` settings; make them equal, or rank one at a time")
         scoring = Scoring.parse(scoring.model_dump() | self.scoring, "the options")
         candidates = self._candidates(next(iter(studies.values()), None))
-        evidence = gather([studies[path].trials if path in studies else path for path in paths], self.intake, scoring)
+        evidence = gather(paths, self.intake, scoring)
         ranking, offline, replay = self._rankings(evidence, candidates, scoring)
         facts = provenance(
             seed=self.seed,
@@ -103,9 +103,11 @@ class Comparison:
             unranked=evidence.lone,
             left_out=evidence.left_out,
         )
-        for study in studies.values():
-            if study.plan.trials.blind:
-                note_decision(study, "unblind", "", "a ranking names every trial's probe")
+        for folder in evidence.studies:
+            try:
+                note_unblinding(folder, "a ranking names every trial's probe")
+            except OSError as error:
+                report.notes.append(f"This ranking unblinds {folder.name}, but cannot log it ({error.strerror}).")
         if out:
             with staged(out) as folder:
                 folder.mkdir()

@@ -9,7 +9,7 @@ import numpy as np
 
 from evaluation.metrics import Scoring
 from robofish import __version__
-from robofish.archive import Register, one_kind_of_fish
+from robofish.archive import Register, is_lone, one_kind_of_fish
 from robofish.jobs import elsewhere, progress, run_jobs, seed_for
 from robofish.lab.lists import objection_to
 from robofish.names import MODELS, NEURAL, slug, unfitted
@@ -152,9 +152,7 @@ def _read(sources: Sequence[str], given: Given) -> tuple[list[Track], list[str]]
         paths.setdefault(label, []).append(Path(path))
     tracks, register = dict[str, Track](), Register()  # so that no copy of a training track is held out
     for label, entry in [(name, one) for name, own in paths.items() for one in entries(own, given)]:
-        track, objection = entry.read(), objection_to(entry.paths[0])
-        if objection is not None or not track.complete:
-            why = "is incomplete" if objection is None else f"was excluded ({objection})"
+        if why := _unfit(track := entry.read(), entry.paths[0]):
             left_out.append(f"{track.name} is left out: it {why}.")
             continue
         track.condition = label or entry.labels.condition  # only the user names conditions; a trial's own is its probe
@@ -172,6 +170,14 @@ def _read(sources: Sequence[str], given: Given) -> tuple[list[Track], list[str]]
             "give all tracks a condition (LABEL=PATH, or a manifest) or none; labels must differ in letters or digits"
         )
     return list(tracks.values()), left_out
+
+
+def _unfit(track: Track, path: Path) -> str | None:
+    if (objection := objection_to(track, path)) is not None:
+        return f"was excluded ({objection})"
+    if not track.complete:
+        return "is incomplete"
+    return "has no lure" if track.indices("robot") and is_lone(track) else None
 
 
 def _caveats(tracks: list[Track]) -> list[str]:

@@ -51,6 +51,8 @@ def find_plugin(
     if target == name:
         search_beside(folder)
     module, _, attribute = target.partition(":")
+    if module.endswith(".py"):
+        raise InputError(f"{name} names a file; expected its module, as in {module.removesuffix('.py')}:{attribute}")
     try:
         found = getattr(importlib.import_module(module), attribute)
     except Exception as error:

@@ -16,7 +16,7 @@ from sim.disagreement import confusion, try_out
 from sim.env import trained_for
 from sim.fish.model import FishModel
 from tracking.errors import InputError
-from tracking.storage import provenance, refuse_existing, staged
+from tracking.storage import provenance, staged
 
 NAME = "probe"
 GENERATIONS, POPULATION = 50, 24
@@ -31,7 +31,8 @@ def train_probe(study: Study, seed: int | None = None, generations: int = GENERA
         raise InputError(f"a probe tells models apart, but the study has only {plan.models[0]}; list two or more")
     if path in map(study.policy_path, plan.models):
         raise InputError(f"a model of this study is called {NAME}, and so is the probe's file; rename the model")
-    refuse_existing(path)
+    if path.exists():
+        raise InputError(f"{path} already exists and is left as it is; move it away to train another")
     candidates = study.candidates()
     probe = search(
         study.setup,

@@ -153,7 +153,8 @@ class Study:
             changes = [f"{key} was {trained[key]} and is {now[key]}" for key in now if trained[key] != now[key]]
             response = next((check.response for check in self._checks if check.response), self.setup.robot.response)
             if changes := changes or _outside(response, policy.card["response_range"]):
-                raise InputError(f"{name} does not suit this rig: {', '.join(changes)}. Move it away and train again")
+                remedy = "Trials have run, so undo that change" if self.has_trials else "Move it away and train again"
+                raise InputError(f"{name} does not suit this rig: {', '.join(changes)}. {remedy}")
         return policy
 
     def schedule(self) -> list[str]:

@@ -100,7 +100,9 @@ class Track:
         return [i for i, agent in enumerate(self.agents) if agent.role == role]
 
     def fingerprint(self) -> str:
-        """The same for a recording in any file format, and different for any other."""
+        """The same for a recording in any file format, also if tracked again, and different for any other."""
+        if original := self.info.get("tracked_again", {}).get("fingerprint"):
+            return original
         xy = np.where(self.status[..., None] == Status.MEASURED, self.poses[..., :2], 0)
         outline = sorted(np.abs(xy).mean(axis=0).round(2).tolist()), sorted(xy.std(axis=0).round(2).tolist())
         return hashlib.sha256(repr((len(xy), outline)).encode()).hexdigest()[:16]

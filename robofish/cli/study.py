@@ -46,7 +46,7 @@ def schedule(folder: StudyFolder) -> None:
 
     with locked(study := Study.open(folder)):
         logbook = Logbook(study)
-        print(f"Wrote {logbook.write_schedule()}. Trials left: {len(logbook.pending())}.")
+        print(f"Wrote {logbook.write_schedule()}. Trials left: {len(logbook.pending())}.", *logbook.remarks(), sep="\n")
 
 
 def run(
@@ -77,7 +77,7 @@ def run(
             logbook.check_unchanged()
             logbook.check_fish(slots[0])
             with open_session(study, desk, seconds, realtime) as session, console(session) as address:
-                print(f"Console: {address}", flush=True)
+                print(f"Console: {address}", *logbook.remarks(), sep="\n", flush=True)
                 session.columns, alone = columns, not (desk.attended or session.rigging.rig.realtime)
                 with desk.manning(session.rigging), progress(show=alone) as bar:
                     desk.start_up(session.rigging)
@@ -101,3 +101,7 @@ def exclude(
 
     lists.exclude(Study.open(folder), Path(trial).name, reason, undo)
     print(f"Noted in {folder / lists.DECISIONS}.")
+    try:
+        schedule(folder)
+    except (InputError, OSError) as error:
+        print(f"schedule.csv is now out of date, and cannot be written: {error}")

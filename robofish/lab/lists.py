@@ -7,12 +7,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from robofish.study import Study
+from robofish.study import FILE, Study
 from tracking.errors import InputError
 from tracking.spreadsheet import append_row
 from tracking.table import Table, key, refuse_lookalikes
+from tracking.track import Track
 
-FISH, DECISIONS = "fish.csv", "decisions.csv"
+FISH, DECISIONS, KEY = "fish.csv", "decisions.csv", "key.json"
 MAX_BYTES = 2_000_000
 _DECISION = ("when", "decision", "trial", "reason")
 
@@ -31,8 +32,8 @@ class Fish(NamedTuple):
 NEW_FISH = Fish("a new fish", {})  # in a study without a list
 
 
-def read_fish(study: Study) -> list[Fish] | None:
-    """None without a list: every trial then has a new fish, named after it."""
+def read_fish(study: Study, earlier: Sequence[str] = ()) -> list[Fish] | None:
+    """None without a list: every trial then has a new fish. `earlier` are the names that trials already bear."""
     if (rows := _rows(study.folder, FISH, "fish")) is None:
         if study.plan.trials.balance or study.plan.trials.per_fish > 1:
             raise InputError(f"trials.balance and trials.per_fish need a list of the fish in {study.folder / FISH}")
@@ -42,7 +43,10 @@ def read_fish(study: Study) -> list[Fish] | None:
         if times > 1 or not name:
             found = f"{times} rows for the fish {name!r}" if name else "a row without a name under fish"
             raise InputError(f"{study.folder / FISH} has {found}; give each fish one name and one row")
-    refuse_lookalikes((one.name for one in fish), "fish")
+    try:
+        refuse_lookalikes([*earlier, *(one.name for one in fish)], "fish")
+    except InputError as error:
+        raise InputError(f"{study.folder / FISH}, with the trials so far, {error}") from None
     return fish
 
 
@@ -52,12 +56,16 @@ def exclusions(folder: Path) -> dict[str, str]:
     return {trial: row.get("reason", "") for trial, row in latest.items() if row["decision"] == "exclude"}
 
 
-def objection_to(trial: Path) -> str | None:
-    """Why its study has excluded this file, if it has. Either the file or the study's `trials` may be a link."""
-    for path in (trial.absolute(), trial.resolve()):
-        if path.parent.name == "trials" and (reason := exclusions(path.parent.parent).get(path.stem)) is not None:
-            return reason
-    return None
+def study_of(trial: Path) -> Path | None:
+    """The folder of the study that holds this file. Either the file or the study's `trials` may be a link."""
+    folders = (path.parent.parent for path in (trial.absolute(), trial.resolve()) if path.parent.name == "trials")
+    return next((folder for folder in folders if (folder / FILE).exists() or (folder / DECISIONS).exists()), None)
+
+
+def objection_to(track: Track, path: Path) -> str | None:
+    """Why this trial was excluded, if it was. A copy that was tracked again carries its original's."""
+    carried = track.info.get("tracked_again", {}).get("excluded")
+    return exclusions(folder).get(path.stem, carried) if (folder := study_of(path)) else carried
 
 
 def exclude(study: Study, trial: str, reason: str, undo: bool) -> None:
@@ -68,12 +76,19 @@ def exclude(study: Study, trial: str, reason: str, undo: bool) -> None:
         raise InputError("give a --reason; it goes into the report")
     if (trial in exclusions(study.folder)) != undo:
         raise InputError(f"{trial} is {'not excluded' if undo else 'excluded already'}")
-    note_decision(study, "include" if undo else "exclude", trial, " ".join(reason.split()))
+    _note(study.folder, "include" if undo else "exclude", trial, " ".join(reason.split()))
 
 
-def note_decision(study: Study, decision: str, trial: str, reason: str) -> None:
+def note_unblinding(folder: Path, reason: str, once: bool = False) -> None:
+    """Only a study that has, or had, a blind schedule has a key."""
+    logged = (row.get("reason") for row in _rows(folder, DECISIONS, "decision") or ())
+    if (folder / KEY).exists() and not (once and reason in logged):
+        _note(folder, "unblind", "", reason)
+
+
+def _note(folder: Path, decision: str, trial: str, reason: str) -> None:
     when = datetime.now().astimezone().isoformat(timespec="seconds")
-    append_row(study.folder / DECISIONS, _DECISION, (when, decision, trial, reason))
+    append_row(folder / DECISIONS, _DECISION, (when, decision, trial, reason))
 
 
 def _rows(folder: Path, name: str, column: str) -> list[dict[str, str]] | None:

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from hardware.record import read_journal
 from robofish.lab.allotment import Allotment
-from robofish.lab.lists import NEW_FISH, Fish, exclusions, read_fish
+from robofish.lab.lists import FISH, KEY, NEW_FISH, Fish, exclusions, note_unblinding, read_fish
 from robofish.study import FILE, Study
 from sim.trials import Archive
 from tracking.errors import InputError
@@ -23,7 +23,7 @@ from tracking.spreadsheet import write_table
 from tracking.storage import read_json, write_json
 from tracking.track import Track
 
-KEY, SCHEDULE = "key.json", "schedule.csv"
+SCHEDULE = "schedule.csv"
 
 
 class Slot(NamedTuple):
@@ -79,6 +79,8 @@ class Logbook:
         for path in sorted(study.trials.glob("trial-*.hdf5")):
             self.add(read_track(path))
         self._codes = self._key() if self._plan.trials.blind else {}
+        if not self._codes:
+            note_unblinding(study.folder, "trials.blind was turned off", once=True)
 
     def add(self, track: Track) -> None:
         info, mock = track.info, self._plan.rig.mock
@@ -104,7 +106,7 @@ class Logbook:
 
     def pending(self) -> list[Slot]:
         """The slots that lack a complete trial which counts, each with the fish that it is due to get."""
-        done, fish = {attempt.slot for attempt in self._counting()}, read_fish(self._study)
+        done, fish = {attempt.slot for attempt in self._counting()}, self._fish()
         allotment = Allotment(self._study, fish) if fish else None
         for attempt in self.attempts:
             if allotment and attempt.exposed:
@@ -118,6 +120,18 @@ class Logbook:
             chosen = NEW_FISH if fish is None else allotment.take(probe, later) if allotment else None
             slots.append(Slot(number, probe, next(name for name in names if name not in taken), chosen))
         return slots
+
+    def remarks(self) -> list[str]:
+        """What is amiss with the list of fish, but stops no trial yet."""
+        if (fish := self._fish()) is None:
+            return []
+        gone = sorted({a.fish for a in self.attempts if a.exposed} - {one.name for one in fish})
+        lacking = sum(slot.fish is None for slot in self.pending())
+        renamed = f"{FISH} no longer lists {', '.join(gone)}. Under another name, a fish counts as a new one."
+        return [renamed] * bool(gone) + [f"Slots without a fish: {lacking}. Add more to {FISH}."] * bool(lacking)
+
+    def _fish(self) -> list[Fish] | None:
+        return read_fish(self._study, [attempt.fish for attempt in self.attempts])
 
     def _counting(self) -> list[Attempt]:
         excluded = exclusions(self._study.folder)
@@ -152,7 +166,7 @@ class Logbook:
         rows += [
             (s.number, s.name, self.label(s.probe), s.fish.name if s.fish else "", "to do") for s in self.pending()
         ]
-        rows.sort(key=lambda row: row[0])
+        rows.sort(key=lambda row: (row[0], len(row[1]), row[1]))
         write_table(path := self._study.folder / SCHEDULE, ["slot", "trial", "probe", "fish", "state"], rows)
         return path
 
@@ -160,13 +174,15 @@ class Logbook:
         """Drawn once, and not from the seed, which the operator knows."""
         path, probes = self._study.folder / KEY, sorted(set(self._probes))
         if not path.exists():
+            if self.attempts:
+                raise InputError(f"{path} is missing, and new codes would mix the arms up; put it back")
             order = np.random.default_rng(secrets.randbits(64)).permutation(len(probes))
             write_json(
                 path, {"format": 1, "codes": {probe: f"arm {i + 1}" for probe, i in zip(probes, order, strict=True)}}
             )
         codes = read_json(path, 1).get("codes")
         if not isinstance(codes, dict) or sorted(codes) != probes:
-            raise InputError(f"{path} is for other probes than {FILE} has; undo the change, or move the key away")
+            raise InputError(f"{path} is for other probes than {FILE} has; undo that, or remove it if no trial ran")
         return codes
 
 

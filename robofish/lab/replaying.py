@@ -9,6 +9,7 @@ import numpy as np
 from evaluation.metrics import Scoring, summarise
 from hardware.mock.movie import write_movie
 from hardware.replay import Script, commands, shadow, track_again
+from robofish.lab.lists import objection_to
 from robofish.names import find_policy
 from sim.control.controls import Playback
 from sim.control.setup import Setup
@@ -38,6 +39,7 @@ def replay(
     archive = Archive.of(track) if "tick_command" in track.arrays else None
     if from_video:
         again = track_again(track, path.with_suffix(".avi"))
+        again.info["tracked_again"]["excluded"] = objection_to(track, path)
         before, after = (summarise(one, Scoring()).values for one in (track, again))
         facts["metrics"] = {
             name: [before[name], after[name]] for name in before if np.isfinite(before[name] + after[name])

@@ -12,6 +12,7 @@ from sim.fitting.corpus import Corpus
 from sim.fitting.rehearsal import FREE, STEP_S, pieces, takes_by_arena
 from tracking.errors import InputError
 from tracking.tank import Tank
+from tracking.track import RATE_HZ
 
 NODES = 256
 BANDS = 4  # of a recorded partner's speed. They count alike, so that rare fast swimming is fitted too.
@@ -68,7 +69,8 @@ class Yardstick:
         yardstick = cls(corpus.tank, corpus.scoring, episodes)
         if {term.arena for term in yardstick.targets if term.band is not None} != episodes.keys():
             raise InputError(
-                "the recordings are too short: those fitted on, and those held out, each need a few minutes"
+                f"the recordings are too short: {corpus.valid.all(axis=1).sum() / RATE_HZ:.0f} s of tracked fish in "
+                "those fitted on, or in the fifth that is held out. Each needs about 100 s, for each kind of recording"
             )
         return yardstick
 

@@ -19,10 +19,12 @@ import numpy as np
 import pytest
 import yaml
 
+from evaluation.metrics import Scoring
 from hardware.bridge import make_keys
 from hardware.mock.cables import Net
 from hardware.mock.optics import true_calibration
 from robofish import rank, read_track, write_track
+from robofish.archive import Intake, gather
 from robofish.checks import Check
 from robofish.lab.calibrations import Calibrations, RobotFit
 from robofish.lab.processes import Child
@@ -131,6 +133,7 @@ def test_a_blind_study_with_controls_an_exclusion_and_a_replay(robofish, study):
 
     name = next(name for name, track in tracks.items() if track.condition == "zone")
     robofish(study, "exclude", ".", name, "--reason", "<b>a door slammed")
+    assert f"{name}-2" in (study / "schedule.csv").read_text()
     assert f"{name}-2 " in robofish(study, "run", ".")
     assert "a door slammed" in robofish(study, "rank", ".", "--simulations", 8, "--out", "report")
     table = {row["trial"]: row for row in rows(study / "report/trials.csv")}
@@ -146,6 +149,9 @@ def test_a_blind_study_with_controls_an_exclusion_and_a_replay(robofish, study):
     robofish(study, "replay", f"trials/{name}.hdf5", "--from-video", "--out", "again")
     again, scored = read_track(study / f"again/{name}-tracked-again.hdf5"), tracks[name].scored(tracks[name].time_s)
     assert np.nanmedian(np.abs(again.poses - tracks[name].poses)[scored, :, :2]) < 0.02
+    others = [path for path in sorted(study.glob("trials/*.hdf5")) if path.stem != name]
+    evidence = gather([study / f"again/{name}-tracked-again.hdf5", *others], Intake(), Scoring())
+    assert "a door slammed" in evidence.left_out[0].reason and again.fingerprint() == tracks[name].fingerprint()
     assert len(Video(study / "again/replay.mp4")) == 151
     assert before == {path: path.read_bytes() for path in study.glob("trials/*")}
 

@@ -43,7 +43,7 @@ def ran(circling):
     def write(study, slot, phase="release", started="2020-01-01T12:00+00:00", **fields):
         info = {"slot": slot.number, "started": started, "mock": {"fish": {"name": "zone"}}}
         fields |= {"origin": "mock", "condition": slot.probe, "phases": (Phase(phase, 0, True),), "info": info}
-        write_track(circling(seconds=1, animal=slot.fish.name, **fields), study.trials / f"{slot.name}.hdf5")
+        write_track(circling(animal=slot.fish.name, **{"seconds": 1} | fields), study.trials / f"{slot.name}.hdf5")
 
     return write
 
@@ -130,9 +130,38 @@ def test_an_exclusion_holds_through_links_and_for_fits(study, ran, tmp_path):
     ran(study, Logbook(study).pending()[0], complete=False)
     exclude(study, "trial-001", "noise", undo=False)
     with pytest.raises(InputError, match=r"trial-001.* excluded \(noise\).*trial-002.* incomplete"):
-        Fit("follow").run([str(study.trials)], tmp_path / "fit")
+        Fit("follow").run([str(study.folder)], tmp_path / "fit")
     with pytest.raises(InputError, match=r"trial-001.* excluded \(noise\)"):
         rank(study.folder)
+
+
+def test_a_fish_that_leaves_the_list_is_remarked_on_and_one_respelled_is_refused(study, ran):
+    (study().folder / "fish.csv").write_text("fish\nG1\n")
+    ran(study := study(), Logbook(study).pending()[0])
+    (study.folder / "fish.csv").write_text("fish\nG01\n")
+    renamed, lacking = Logbook(study).remarks()
+    assert "no longer lists G1" in renamed and "without a fish: 16" in lacking
+    (study.folder / "fish.csv").write_text("fish\ng1\n")
+    with pytest.raises(InputError, match="'G1' and 'g1'"):
+        Logbook(study).pending()
+
+
+def test_a_blind_study_keeps_its_key_and_logs_what_unblinds_it(study, ran):
+    blind = study(blind=True)
+    slots, log = Logbook(blind).pending(), blind.folder / "decisions.csv"
+    for slot in slots[:3]:
+        ran(blind, slot._replace(fish=Fish(slot.name, {})), seconds=3, speed=5 + slot.number)
+    with pytest.raises(InputError, match="same animals") as refusal:
+        rank(blind.folder)
+    assert "zone" not in str(refusal.value) and not log.exists()
+    ran(blind, slots[3], seconds=3, speed=5)
+    rank(blind.trials, models=["follow"], simulations=4)
+    for _ in range(2):
+        Logbook(study())
+    assert log.read_text().count("unblind") == 2 and "turned off" in log.read_text()
+    (blind.folder / "key.json").unlink()
+    with pytest.raises(InputError, match="put it back"):
+        Logbook(study(blind=True))
 
 
 def test_finished_trials_cannot_be_reordered(study, ran):

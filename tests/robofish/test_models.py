@@ -11,6 +11,7 @@ import yaml
 from evaluation.metrics import Scoring
 from robofish import write_track
 from robofish.archive import Intake, doubts, gather
+from robofish.fitting import Fit
 from robofish.names import MODELS, NEURAL, find_model, shipped
 from robofish.study import Study, create
 from sim.control.controls import Playback
@@ -50,6 +51,12 @@ def test_a_fit_cannot_be_mistaken_for_a_shipped_model_or_rest_on_seconds(robofis
     for speed in (5, 6):
         write_track(circling(speed, seconds=15), tmp_path / f"short/{speed}.hdf5")
     robofish(tmp_path, "fit", "follow", "short", "--out", "x", fails="too short")
+
+
+def test_a_fit_leaves_out_trials_without_a_lure(make_track, tmp_path):
+    write_track(make_track(np.full(500, np.nan), np.linspace(0, 40, 500)), tmp_path / "alone.hdf5")
+    with pytest.raises(InputError, match="alone is left out: it has no lure"):
+        Fit("zone").run([str(tmp_path)], tmp_path / "fit")
 
 
 def test_a_card_cannot_cause_an_import(robofish, followed):
@@ -114,7 +121,12 @@ def test_an_entry_point_names_a_model(followed, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("nowhere:Fish", "No module named"), ("json:Nothing", "no attribute"), ("json:JSONDecoder", "not a model")],
+    [
+        ("nowhere:Fish", "No module named"),
+        ("json:Nothing", "no attribute"),
+        ("json:JSONDecoder", "not a model"),
+        ("mine.py:Shy", "as in mine:Shy"),
+    ],
 )
 def test_what_is_no_model_is_refused(name, message, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))

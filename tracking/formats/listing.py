@@ -58,9 +58,13 @@ class Entry:
 
 
 def entries(paths: Iterable[Path], given: Given) -> list[Entry]:
-    """Each has a name of its own. A folder stands for its manifest if it has one, else for the track files in it."""
+    """Each has a name of its own.
+
+    A folder stands for its manifest if it has one, else for the track files in it; a study's, for its trials.
+    """
     found, files = [], []
-    for path in paths:
+    for named in paths:
+        path = named / "trials" if (named / "study.yaml").is_file() and (named / "trials").is_dir() else named
         inside = _inside(path) if path.is_dir() else [path]
         manifests = [table for file in inside if (table := _manifest(file))]
         found += [entry for table in manifests for entry in _listed(table, given)]
