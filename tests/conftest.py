@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 os.environ.update(OPENBLAS_NUM_THREADS="1", POT_BACKEND_DISABLE_PYTORCH="1")  # as the command sets them
@@ -12,6 +13,7 @@ from tracking.track import Agent, Track
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would our children
 
 
 @pytest.fixture(scope="session", autouse=True)
