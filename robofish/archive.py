@@ -11,7 +11,7 @@ from evaluation.cell import Loop
 from evaluation.metrics import Scoring, Summary, summarise
 from evaluation.ranking import MIN_ANIMALS, LeftOut
 from robofish.lab.lists import objection_to, study_of
-from robofish.names import Candidate
+from robofish.names import Candidate, outdated
 from robofish.simulation import one_tank
 from sim.control.policy import Policy
 from sim.reconstruction import approach_and_lead
@@ -195,7 +195,7 @@ def doubts(candidates: Sequence[Candidate], evidence: Evidence, species: str | N
     """Warnings about models that have met these trials, or were fitted to something else."""
     found: dict[str, list[str]] = {}
     for candidate in candidates:
-        if any(group.policy and candidate.outdates(group.policy) for group in evidence.groups):
+        if any(group.policy and outdated(group.policy, candidate.name, candidate.fit) for group in evidence.groups):
             found.setdefault("its policy here was trained against another fit.", []).append(candidate.name)
         if (card := candidate.card) is None:
             continue

@@ -32,6 +32,7 @@ NEURAL = ("cnn", "animarl")  # these have `stored` and `from_stored`
 SCRIPTS: dict[str, Callable[[], Policy]] = {"scripted": Leader, "still": Still, "no-lure": NoLure}
 MAX_POLICY_BYTES = 50_000_000
 _CLASS = re.compile(f"({CLASS})(?:@(.+))?")
+_Fit = tuple[dict[str, float], dict[str, float], str | None]  # parameters, spreads, and the SHA-256 of any weights
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,16 @@ class Candidate:
             "credit": self.card and self.card.credit,
         }
 
-    def outdates(self, policy: Policy) -> bool:
-        """Whether the policy bears this model's name, but was trained against another fit."""
+    @property
+    def fit(self) -> _Fit:
+        return self.model.values, self.model.spreads, self.files.get("weights")
 
-        def fit(described: dict[str, Any]) -> tuple[Any, ...]:
-            return described.get("parameters"), described.get("spreads"), described.get("sha256", {}).get("weights")
 
-        then = policy.card.get("model", {})
-        return then.get("name") == self.name and fit(then) != fit(self.describe())
+def outdated(policy: Policy, name: str, fit: _Fit) -> bool:
+    """Whether the policy bears this model's name, but was trained against another fit."""
+    then = policy.card.get("model", {})
+    trained = then.get("parameters"), then.get("spreads"), then.get("sha256", {}).get("weights")
+    return then.get("name") == name and trained != fit
 
 
 def shipped(name: str) -> Path:
@@ -84,18 +87,33 @@ def unfitted(name: str, folder: Path = Path()) -> FishModel:
 
 def find_model(name: str, folder: Path = Path(), individuals: bool = True) -> Candidate:
     """Also takes the path of a fitted model, relative to `folder`; and module:Class@PATH for a fitted plug-in."""
-    if name in MODELS and (folder / name / CARD).exists() and (folder / name).resolve() != shipped(name).resolve():
-        raise InputError(f"{name} names both a shipped model and your fit in {folder / name}; rename that folder")
-    named = _CLASS.fullmatch(name)
-    path = shipped(name) if name in MODELS else folder / (named[2] if named and named[2] else name)
-    if (named and not named[2]) or not (named or (path / CARD).exists()):
-        candidate = Candidate(name, unfitted(name, folder))
-    else:
+    if path := _fit_folder(name, folder):
+        named = _CLASS.fullmatch(name)
         candidate = _fitted(name, path, named[1] if named else None, folder)
+    else:
+        candidate = Candidate(name, unfitted(name, folder))
     candidate.model.individuals &= individuals
     if code := own_file(type(candidate.model)):
         candidate.files["code"] = sha256(code)
     return candidate
+
+
+def find_fit(name: str, folder: Path) -> _Fit:
+    """From the card where there is one: building a network would bring torch into the process that drives the robot."""
+    if path := _fit_folder(name, folder):
+        card = load(path)[0]
+        return card.parameters, card.spreads, card.weights_sha256
+    return find_model(name, folder).fit
+
+
+def _fit_folder(name: str, folder: Path) -> Path | None:
+    """None for a model that keeps its defaults."""
+    if name in MODELS and (folder / name / CARD).exists() and (folder / name).resolve() != shipped(name).resolve():
+        raise InputError(f"{name} names both a shipped model and your fit in {folder / name}; rename that folder")
+    if named := _CLASS.fullmatch(name):
+        return folder / named[2] if named[2] else None
+    path = shipped(name) if name in MODELS else folder / name
+    return path if (path / CARD).exists() else None
 
 
 def _fitted(name: str, path: Path, named_class: str | None, folder: Path) -> Candidate:

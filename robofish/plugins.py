@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from robofish import _PACKAGES
 from tracking.errors import InputError, describe
+from tracking.storage import sha256
 
 CLASS = r"[\w.]+:[\w.]+"
 _Base = TypeVar("_Base")
@@ -96,5 +97,5 @@ def source_digest(kind: type) -> str | None:
 
 
 def files_digest(files: Iterable[Path]) -> str:
-    each = (hashlib.sha256(file.read_bytes()).digest() for file in sorted(set(files)) if file.is_file())
-    return hashlib.sha256(b"".join(each)).hexdigest()
+    each = (sha256(file) for file in sorted(set(files)) if file.is_file())
+    return hashlib.sha256("".join(each).encode()).hexdigest()

@@ -15,7 +15,7 @@ from hardware.trial import Phases
 from robofish.checks import Check, read_checks, rig_digest
 from robofish.jobs import seed_for
 from robofish.lab.plan import RigPlan
-from robofish.names import Candidate, find_model, find_models, find_policy, slug
+from robofish.names import Candidate, find_fit, find_model, find_models, find_policy, outdated, slug
 from robofish.yaml_file import read_yaml
 from sim.control.policy import Policy
 from sim.control.setup import Response, Setup
@@ -145,7 +145,7 @@ class Study:
             raise InputError(f"there is no policy for {probe} yet; run `robofish train {self.folder}` first")
         name = self.policy_path(probe) if probe in self.plan.models else probe
         policy = find_policy(name, self.folder)
-        if probe in self.plan.models and not self.has_trials and find_model(probe, self.folder).outdates(policy):
+        if probe in self.plan.models and not self.has_trials and outdated(policy, probe, find_fit(probe, self.folder)):
             raise InputError(f"{name} was trained against another fit of {probe}. Move it away and train again")
         if "setup" in policy.card:
             trained = _flat(Setup.parse(policy.card["setup"], str(name))) | {"rate_hz": policy.card.get("rate_hz")}

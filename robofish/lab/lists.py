@@ -81,8 +81,9 @@ def exclude(study: Study, trial: str, reason: str, undo: bool) -> None:
 
 def note_unblinding(folder: Path, reason: str, once: bool = False) -> None:
     """Only a study that has, or had, a blind schedule has a key."""
-    logged = (row.get("reason") for row in _rows(folder, DECISIONS, "decision") or ())
-    if (folder / KEY).exists() and not (once and reason in logged):
+    if not (folder / KEY).exists():
+        return
+    if not (once and any(row.get("reason") == reason for row in _rows(folder, DECISIONS, "decision") or ())):
         _note(folder, "unblind", "", reason)
 
 

@@ -107,9 +107,9 @@ class Logbook:
     def pending(self) -> list[Slot]:
         """The slots that lack a complete trial which counts, each with the fish that it is due to get."""
         done, fish = {attempt.slot for attempt in self._counting()}, self._fish()
-        allotment = Allotment(self._study, fish) if fish else None
+        allotment = Allotment(self._study, fish or ())
         for attempt in self.attempts:
-            if allotment and attempt.exposed:
+            if attempt.exposed:
                 allotment.note(attempt.fish, attempt.probe, attempt.slot in done and attempt.complete)
         due = [(number, probe) for number, probe in enumerate(self._probes, 1) if number not in done]
         later, taken = Counter(probe for _, probe in due), {path.stem for path in self._study.trials.glob("*")}
@@ -117,7 +117,7 @@ class Logbook:
         for number, probe in due:
             later[probe] -= 1
             names = (f"trial-{number:03}" + (f"-{i}" if i > 1 else "") for i in count(1))
-            chosen = NEW_FISH if fish is None else allotment.take(probe, later) if allotment else None
+            chosen = NEW_FISH if fish is None else allotment.take(probe, later)
             slots.append(Slot(number, probe, next(name for name in names if name not in taken), chosen))
         return slots
 

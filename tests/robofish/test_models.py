@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -162,6 +163,9 @@ def test_a_shipped_policy_suits_the_example_study_and_its_model(name, tmp_path):
     study.policy_path(name).parent.mkdir()
     shutil.copy(shipped(name) / "policy.safetensors", study.policy_path(name))
     assert study.policy(name).card["model"] == find_model(name).describe()
+    script = "import sys, robofish.study as s; s.Study.open(s.Path()).policy(sys.argv[1]); print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script, name], cwd=tmp_path, text=True).split()
+    assert "sim.control.policy" in imported and "torch" not in imported
 
 
 def test_the_python_example_of_the_reference_runs():
