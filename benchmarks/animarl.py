@@ -1,6 +1,6 @@
-"""AnimaRL and its baselines on the chase task: held-out episodes, 3 seeds."""
+"""AnimaRL, our variant and the baselines on the chase task, over 5 seeds; and ablations of DQDIL, over 3."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,28 +8,81 @@ import numpy as np
 from benchmarks.table import Figure
 from evaluation.stats.gaps import wasserstein
 from robofish.runtime.jobs import run_jobs
+from sim.animarl import dtw
 from sim.animarl.arena import Episodes
 from sim.animarl.chase import CHASE, EVADER, demonstrate, starts
-from sim.animarl.demonstrations import labelled, locomotion, one_step_error
-from sim.animarl.trainer import Trainer, TrainerConfig, distances, roll_out
+from sim.animarl.demonstrations import labelled, locomotion, one_step_error, recordings_of
+from sim.animarl.guided.policy import Style
+from sim.animarl.guided.steps import Steps
+from sim.animarl.guided.trainer import GuidedConfig, GuidedTrainer
+from sim.animarl.qnet import EPSILON
+from sim.animarl.trainer import DISCOUNT, Trainer, TrainerConfig, distances, roll_out
 
-SEEDS = (21, 22, 23)
+SEEDS = (21, 22, 23, 24, 25)
+ABLATION_SEEDS = SEEDS[:3]
 TRAINING, VALIDATION, TEST = 400, 200, 1000  # episodes
 ROUNDS = 80  # online; a third of what `robofish fit` takes
-CONFIGS = {
-    "BC": TrainerConfig(method="bc"),
-    "DQN": TrainerConfig(method="dqn", online_rounds=ROUNDS),
-    "DQAAS": TrainerConfig(method="dqaas", online_rounds=ROUNDS),
-    "DQDIL": TrainerConfig(online_rounds=ROUNDS),
-    "DQDIL, online only": TrainerConfig(offline_updates=0, online_rounds=ROUNDS),
-    "DQCIL": TrainerConfig(method="dqcil", online_rounds=ROUNDS),
+DTW_AIM, RETURN_AIM, FLIP_AIM = 1.10, 0.1, 0.12
+Scores = dict[str, list[float]]
+
+
+class Increments(Trainer):
+    """Each step is charged what it adds to the DTW cost, and not all that has accumulated."""
+
+    def _align(self, rollouts: Episodes, demonstrations: Episodes) -> tuple[np.ndarray, np.ndarray]:
+        reward = np.zeros(rollouts.actions.shape)
+        for i, steps in enumerate(rollouts.length):
+            cost = dtw.each_animal(rollouts.path(i), demonstrations.path(i))
+            so_far = np.column_stack([cost[:, :-1].min(axis=2), cost[:, -1, -1]])
+            reward[i, :steps] = -np.diff(so_far).T
+        return reward, rollouts.actions
+
+
+class ConstantCost(Trainer):
+    """No DTW: each step of a rollout costs the same, for ever, and only the demonstrations' are free."""
+
+    def _align(self, rollouts: Episodes, demonstrations: Episodes) -> tuple[np.ndarray, np.ndarray]:
+        reward = np.full(rollouts.actions.shape, DISCOUNT - 1)
+        reward[np.arange(len(rollouts)), rollouts.length - 1] = -1
+        return reward, rollouts.actions
+
+
+class FreeEnding(Trainer):
+    """The released code's reward, which charges nothing after a rollout's end."""
+
+    def _align(self, rollouts: Episodes, demonstrations: Episodes) -> tuple[np.ndarray, np.ndarray]:
+        reward = np.zeros(rollouts.actions.shape)
+        for i, steps in enumerate(rollouts.length):
+            reward[i, :steps] = -dtw.each_animal(rollouts.path(i), demonstrations.path(i))[:, 1:].min(axis=2).T
+        return reward * (1 - DISCOUNT), rollouts.actions
+
+
+def online_only(**changes: float) -> TrainerConfig:
+    return TrainerConfig.model_validate({"offline_updates": 0, "online_rounds": ROUNDS} | changes)
+
+
+METHODS = {
+    "BC": (Trainer, TrainerConfig(method="bc")),
+    "DQDIL": (Trainer, TrainerConfig(online_rounds=ROUNDS)),
+    "DQCIL": (Trainer, TrainerConfig(method="dqcil", online_rounds=ROUNDS)),
+    "DQAAS": (Trainer, TrainerConfig(method="dqaas", online_rounds=ROUNDS)),
+    "DQN": (Trainer, TrainerConfig(method="dqn", online_rounds=ROUNDS)),
+    "DQDIL, online only": (Trainer, online_only()),
 }
-FLOOR = "The script again"
+ABLATIONS = {
+    "Online only, a constant cost in place of DTW": (ConstantCost, online_only()),
+    "Online only, increments of DTW": (Increments, online_only()),
+    "Online only, no charge after the end": (FreeEnding, online_only()),
+    "Online only, task weight 0.1": (Trainer, online_only(task_weight=0.1)),
+    "Online only, 3 times the rounds": (Trainer, online_only(online_rounds=3 * ROUNDS)),
+}
+OURS, SCRIPT = "Guided", "The script again"
+FLIPPED = OURS, "BC", "DQDIL", "DQCIL", SCRIPT
 
 rng = np.random.default_rng(1)
 training, validation, test = (demonstrate(starts(n, rng), rng) for n in (TRAINING, VALIDATION, TEST))
 other = demonstrate(replace(test, condition=1 - test.condition), rng)  # what would have happened
-arena = CHASE.changed(animals=locomotion(training, CHASE.dt_s))
+arena = CHASE.changed(animals=locomotion(recordings_of(training, CHASE.robots), CHASE.dt_s))
 
 
 def gaps(rollouts: Episodes, demonstrations: Episodes) -> tuple[float, float]:
@@ -42,42 +95,66 @@ def gaps(rollouts: Episodes, demonstrations: Episodes) -> tuple[float, float]:
     )
 
 
-def scores(rollouts: Episodes) -> list[float]:
-    """The DTW distance, the chasers' and the evader's return, and the two `gaps`."""
-    returns = CHASE.returns(rollouts)
+def scores(simulate: Callable[[Episodes], Episodes]) -> list[float]:
+    """DTW; the chasers' and the evader's return; the two `gaps`; the first to the other condition, then flipped."""
+    plain, flipped = simulate(test), simulate(other)
+    returns = CHASE.returns(plain)
     return [
-        distances(rollouts, test).mean(),
+        distances(plain, test).mean(),
         returns[:, :EVADER].mean(),
         returns[:, EVADER].mean(),
-        *gaps(rollouts, test),
+        *gaps(plain, test),
+        gaps(plain, other)[0],
+        gaps(flipped, other)[0],
     ]
 
 
-def towards_other(plain: Episodes, again: Episodes, flipped: Episodes) -> list[float]:
-    """The path-length gap to the other condition before and after the flip; then between two runs with no flip."""
-    return [gaps(plain, other)[0], gaps(flipped, other)[0], gaps(again, plain)[0]]
+def run_q_learning(name: str, seed: int) -> Scores:
+    """The scores of this method, and of those stages and uses of it that are ablations too."""
+    kind, config = (METHODS | ABLATIONS)[name]
+    trainer = kind(arena, labelled(training, arena), validation, config, seed)
+
+    def scored(epsilon: float = EPSILON) -> list[float]:
+        rng = np.random.default_rng(seed)
+        return scores(lambda episodes: roll_out(trainer.networks, arena, episodes, epsilon, rng))
+
+    found = {"Untrained": scored()} if name == "DQDIL" else {}
+    trainer.offline()
+    if name == "DQDIL":
+        found["DQDIL, offline only"] = scored()
+    trainer.online()
+    if name in ("BC", "DQDIL"):
+        found[f"{name}, no random actions in use"] = scored(0)
+    return {name: scored()} | found
 
 
-def run(name: str, seed: int) -> tuple[dict[str, list[float]], list[float]]:
+def run_guided(seed: int) -> Scores:
     rng = np.random.default_rng(seed)
-    comparison = {}
-    if name == FLOOR:
-        plain, again, flipped = (demonstrate(demonstrations, rng) for demonstrations in (test, test, other))
-    else:
-        trainer = Trainer(arena, labelled(training, arena), validation, CONFIGS[name], seed)
-        trainer.offline()
-        if name == "DQDIL":
-            comparison["DQDIL, offline only"] = scores(roll_out(trainer.networks, arena, test, 0.1, rng))
-        trainer.online()
-        plain, again, flipped = (
-            roll_out(trainer.networks, arena, demonstrations, 0.1, rng) for demonstrations in (test, test, other)
-        )
-    return comparison | {name: scores(plain)}, towards_other(plain, again, flipped)
+    steps = [Steps.of(recordings_of(part, arena.robots), arena, rng) for part in (training, validation)]
+    trainer = GuidedTrainer(arena, *steps, GuidedConfig(), seed)
+    trainer.offline()
+    trainer.online()
+
+    def scored(style: Style) -> list[float]:
+        return scores(lambda starts: arena.roll_out(trainer.policy.actor(starts.condition, style, rng), starts))
+
+    return {OURS: scored(Style(guidance=1)), "Guided, its clone alone": scored(Style(guidance=0))}
 
 
-def over_seeds(rows: list[tuple[str, list[float]]]) -> dict[str, list[str]]:
-    values = {name: np.array([row for own, row in rows if own == name]) for name in dict(rows)}
-    return {name: [f"{v.mean():.2f} ± {v.std(ddof=1):.2f}" for v in own.T] for name, own in values.items()}
+def run(name: str, seed: int) -> Scores:
+    if name == SCRIPT:
+        rng = np.random.default_rng(seed)
+        return {name: scores(lambda episodes: demonstrate(episodes, rng))}
+    return run_guided(seed) if name == OURS else run_q_learning(name, seed)
+
+
+def jobs() -> list[tuple[str, int]]:
+    methods = [(name, seed) for name in (OURS, *METHODS, SCRIPT) for seed in SEEDS]
+    return methods + [(name, seed) for name in ABLATIONS for seed in ABLATION_SEEDS]
+
+
+def spread(rows: np.ndarray) -> str:
+    return "; ".join(f"{column.mean():.2f} ± {column.std(ddof=1):.2f}" for column in rows.T)
 
 
 def figures() -> Iterator[Figure]:
@@ -87,13 +164,22 @@ def figures() -> Iterator[Figure]:
     error = max(one_step_error(labelled(test, arena), arena))
     planted = f"Planted: {CHASE.animals[0].damping:g}; {CHASE.animals[0].amplitude:g}"
     yield Figure("Each animal's d; u; the worst one-step error", f"{dampings}; {amplitudes}; {error:.4f}", planted)
-    jobs = [(name, seed) for name in (*CONFIGS, FLOOR) for seed in SEEDS]
-    comparisons, flips = zip(*run_jobs(run, jobs, "Training"), strict=True)
-    found = over_seeds([row for comparison in comparisons for row in comparison.items()])
-    best = found.pop(FLOOR)
-    for name, own in found.items():
-        yield Figure(f"{name}: DTW; two returns; two gaps", "; ".join(own), f"{FLOOR}: {'; '.join(best)}")
-    flipped = over_seeds([(name, flip) for (name, _), flip in zip(jobs, flips, strict=True)])
-    for name in ("DQDIL", "DQCIL", FLOOR):
-        before, after, floor = flipped[name]
-        yield Figure(f"{name}: gap to the other condition after the flip", after, f"Before: {before}; floor: {floor}")
+
+    runs = run_jobs(run, jobs(), "Training")
+    found = {name: np.array([own[name] for own in runs if name in own]) for one in runs for name in one}
+    distance, *returns, _, _, _, flipped = found[OURS].mean(axis=0)
+    yield Figure(
+        f"{OURS}: DTW; two returns; two gaps",
+        spread(found[OURS][:, :5]),
+        f"{SCRIPT}: {spread(found[SCRIPT][:, :5])}",
+        f"DTW ≤ {DTW_AIM:.2f} and ≤ BC's; returns within {RETURN_AIM * 100:.0f} %",
+        distance <= min(DTW_AIM, found["BC"][:, 0].mean())
+        and np.allclose(returns, found[SCRIPT][:, 1:3].mean(axis=0), rtol=RETURN_AIM),
+    )
+    for name, rows in found.items():
+        if name not in (OURS, SCRIPT):
+            yield Figure(name, spread(rows[:, :5]))
+    for name in FLIPPED:
+        aim = (f"≤ {FLIP_AIM}", flipped <= FLIP_AIM) if name == OURS else ()
+        before, after = (spread(found[name][:, [column]]) for column in (5, 6))
+        yield Figure(f"{name}: gap to the other condition after the flip", after, f"Before: {before}", *aim)

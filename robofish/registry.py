@@ -34,7 +34,7 @@ MODELS = {
     "zone": "sim.fish.zone:Zone",
     "force": "sim.fish.force:Force",
     "cnn": "sim.fish.cnn.model:MixtureCnn",
-    "animarl": "sim.fish.animarl:Animarl",
+    "animarl": "sim.fish.animarl:AnimarlModel",
     "burst": "sim.fish.burst:Burst",
     "cnn-tetra": "sim.fish.cnn.model:MixtureCnn",
     "cnn-zebrafish": "sim.fish.cnn.model:MixtureCnn",
@@ -135,7 +135,9 @@ def card_name(spec: ModelSpec) -> str:
         return spec
     kind = _class_of(spec)
     name = f"{kind.__module__}:{kind.__name__}"
-    return next((short for short in MODELS if kind.__module__.startswith("sim.") and find_class(short) is kind), name)
+    return next(
+        (short for short in MODELS if kind.__module__.startswith("sim.") and issubclass(kind, find_class(short))), name
+    )
 
 
 def find_procedure(spec: ModelSpec, options: Mapping[str, Any]) -> "FitProcedure":

@@ -43,7 +43,7 @@ def fit(
     max_speed: MaxSpeed = None,
     ideal_tracking: IdealTracking = False,
     seed: Seed = 0,
-    method: Annotated[str | None, Option(help="animarl: dqdil, dqcil (with conditions), dqaas, dqn or bc.")] = None,
+    method: Annotated[str | None, Option(help="animarl: guided (the default), dqdil, dqcil, dqaas, dqn or bc.")] = None,
     step: Annotated[float | None, Option(min=0.01, max=2, help="animarl: its time step in seconds (0.2).")] = None,
     no_offline: Annotated[bool, Option("--no-offline", help="animarl: skip the offline phase.")] = False,
     target: Annotated[str | None, Option(help="animarl: the agent that the others chase, or a point x,y.")] = None,

@@ -10,10 +10,8 @@ from evaluation.report.what_if import plot_what_if
 from robofish.registry import Candidate, slug
 from robofish.workflows.simulate import file_name
 from sim.animarl.arena import Arena, Episodes
-from sim.animarl.demonstrations import cut, order
-from sim.animarl.trainer import roll_out
-from sim.fish.animarl import Animarl
-from sim.fitting.animarl import in_order
+from sim.animarl.demonstrations import cut, in_order, order
+from sim.fish.animarl import AnimarlModel
 from tracking.common.errors import InputError
 from tracking.common.storage import provenance, staged
 from tracking.formats import write_track
@@ -27,7 +25,7 @@ def run_what_if(
 ) -> list[Track]:
     """Run each track's animals from its first state, in each condition that the model knows."""
     name = candidate.name
-    if not isinstance(model := candidate.model, Animarl) or not candidate.card:
+    if not isinstance(model := candidate.model, AnimarlModel) or not candidate.card:
         raise InputError(f"{name} is not an AnimaRL model; fit one with `robofish fit animarl A=PATH B=PATH`")
     arena = model.arena
     settings = candidate.card.settings
@@ -38,7 +36,10 @@ def run_what_if(
             raise InputError(f"{track.name} has {found}; the model has {len(arena.animals)} in {arena.tank}")
     steps = max(round(seconds / arena.dt_s), 1) if seconds else arena.max_steps if arena.contact else WHAT_IF_STEPS
     real = [cut([track], [""], arena.dt_s, settings["scoring"]["max_speed_cm_s"], whole=True)[:1] for track in tracks]
-    position, velocity = (np.vstack([getattr(one, part)[:, :1] for one in real]) for part in ("position", "velocity"))
+    position, velocity = (
+        np.vstack([getattr(one, part)[:, np.arange(steps + 1).clip(max=one.length[0])] for one in real])
+        for part in ("position", "velocity")
+    )
     n = len(tracks)
     arena = arena.changed(max_steps=steps)
     starts = Episodes(
@@ -52,7 +53,7 @@ def run_what_if(
         # Each condition gets the same random numbers, so that it alone makes the difference.
         in_condition = replace(starts, condition=np.full(n, c))
         rng = np.random.default_rng(seed)
-        rollouts = roll_out(model.networks, arena, in_condition, settings["recipe"]["epsilon"], rng)
+        rollouts = arena.roll_out(model.actor(in_condition.condition, rng), in_condition)
         columns[f"if {condition}"] = [rollouts.path(i) for i in range(n)]
         for i, track in enumerate(tracks):
             simulated = _as_track(rollouts, i, arena, track)

@@ -13,8 +13,8 @@ from tracking.common.settings import Settings
 from tracking.tank import TankField
 
 LEAVING_REWARD = -10.0
-# Gives actions (episodes, animals) from positions and velocities of that shape, and the observations of them.
-Actor = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+# From positions and velocities (episodes, animals), gives the actions and the velocities that they lead to.
+Actor = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,8 @@ class Arena(Settings):
     dt_s: PositiveFloat
     animals: tuple[Locomotion, ...] = Field(min_length=1)
     conditions: tuple[str, ...] = ("",)
-    robots: tuple[int, ...] = (0,)  # in each condition, this many of the last animals are robots
+    robots: tuple[int, ...] = (0,)  # in each condition, this many of the last animals are robots, which are not learnt
+    roles: tuple[str, ...] = ()  # with a target, the names of the animals; else they are interchangeable
     target: int | None = None
     source: tuple[float, float] = (0.0, 0.0)
     contact: float = Field(0.0, ge=0)  # an episode ends when the target, or the source, is this near; 0 for never
@@ -73,6 +74,10 @@ class Arena(Settings):
     @property
     def top_speed(self) -> float:
         return float(np.mean(self.bodies.impulse / self.bodies.damping))
+
+    def is_robot(self, condition: np.ndarray) -> np.ndarray:
+        """(..., animals), in each of these conditions."""
+        return np.arange(len(self.animals), 0, -1) <= np.array(self.robots)[condition][..., None]
 
     def _others(self, position: np.ndarray) -> np.ndarray:
         """(..., animals, animals - 1): whom each animal sees, its reference first."""
@@ -105,9 +110,13 @@ class Arena(Settings):
         vectors = np.concatenate([own, 3 * offsets / (0.3 * size + np.abs(offsets)), moving], axis=-1)
         return (vectors * unit(offsets[..., :1]).conj()).view(float).astype(np.float32)
 
-    def move(self, position: np.ndarray, velocity: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Positions and velocities one step later."""
-        moved = position + self.bodies.move(velocity, actions, self.bearing(position)) * self.dt_s
+    def accelerate(self, position: np.ndarray, velocity: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """The velocities that these of the 13 actions lead to."""
+        return self.bodies.move(velocity, actions, self.bearing(position))
+
+    def move(self, position: np.ndarray, velocity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Positions after a step at these velocities, and what the walls leave of the velocities."""
+        moved = position + velocity * self.dt_s
         if not self.open_walls:
             moved = self.tank.move(points(position), points(moved)).view(complex).reshape(moved.shape)
         return moved, (moved - position) / self.dt_s
@@ -137,16 +146,23 @@ class Arena(Settings):
         return Episodes(position, velocity, episodes.actions, length, episodes.condition)
 
     def roll_out(self, actor: Actor, starts: Episodes) -> Episodes:
-        """Roll out from the first states of `starts`, in their conditions; without `contact`, for their lengths."""
+        """Roll out from the first states of `starts`, in their conditions; without `contact`, for their lengths.
+
+        Robots follow their paths in `starts`, and stay where those end.
+        """
+        is_robot = self.is_robot(starts.condition)
         length = np.full(len(starts), self.max_steps) if self.contact else starts.length.copy()
         positions = [starts.position[:, 0]]
         velocities = [starts.velocity[:, 0]]
         actions: list[np.ndarray] = []
         while len(actions) < length.max():
-            state = positions[-1], velocities[-1]
             running = len(actions) < length
-            actions.append(actor(*state, self.observe(*state)))
-            for history, new in zip((positions, velocities), self.move(*state, actions[-1]), strict=True):
+            action, velocity = actor(positions[-1], velocities[-1])
+            actions.append(action)
+            position, velocity = self.move(positions[-1], velocity)
+            position = np.where(is_robot, starts.position[:, min(len(actions), starts.position.shape[1] - 1)], position)
+            velocity = np.where(is_robot, (position - positions[-1]) / self.dt_s, velocity)
+            for history, new in ((positions, position), (velocities, velocity)):
                 history.append(np.where(running[:, None], new, history[-1]))
             if self.contact or self.open_walls:
                 length[running & np.hstack(self._events(positions[-1])).any(axis=1)] = len(actions)

@@ -20,6 +20,7 @@ CHASE = Arena(
     animals=(Locomotion(damping=0.25, amplitude=3.0),) * 3,
     conditions=("individual", "shared"),
     robots=(0, 0),
+    roles=("chaser 1", "chaser 2", "evader"),
     target=EVADER,
     contact=0.1,
     shared_in=(1,),
@@ -36,7 +37,7 @@ def starts(n: int, rng: np.random.Generator) -> Episodes:
 def demonstrate(starts: Episodes, rng: np.random.Generator) -> Episodes:
     """The scripted agents' episodes from these starts."""
 
-    def act(position: np.ndarray, velocity: np.ndarray, _observation: np.ndarray) -> np.ndarray:
+    def act(position: np.ndarray, velocity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         away = position[:, EVADER:] - position[:, :EVADER]
         wanted = np.column_stack([unit(away), unit((unit(away) / (np.abs(away) + 0.1)).sum(axis=1))])
         soon = position + 0.4 * velocity
@@ -44,6 +45,7 @@ def demonstrate(starts: Episodes, rng: np.random.Generator) -> Episodes:
         wanted -= [2, 2, 6] * beyond
         actions = np.rint(-np.angle(wanted / CHASE.bearing(position)) * 6 / np.pi).astype(int) % 12
         actions[(starts.condition == 1) & (np.abs(away[:, 1]) > WAIT_DISTANCE), 1] = COAST
-        return np.where(rng.random(actions.shape) < RANDOM_SHARE, rng.integers(ACTIONS, size=actions.shape), actions)
+        actions = np.where(rng.random(actions.shape) < RANDOM_SHARE, rng.integers(ACTIONS, size=actions.shape), actions)
+        return actions, CHASE.accelerate(position, velocity, actions)
 
     return CHASE.roll_out(act, starts)

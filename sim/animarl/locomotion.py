@@ -16,7 +16,7 @@ ACTIONS = 13
 COAST = 12
 REST = 0.1  # of the top speed
 MIN_STARTS = 10
-_THRUST = np.r_[np.exp(-1j * np.pi / 6 * np.arange(12)), 0]
+THRUSTS = np.r_[np.exp(-1j * np.pi / 6 * np.arange(12)), 0]
 
 
 class Locomotion(NamedTuple):
@@ -59,7 +59,7 @@ class PointMasses(NamedTuple):
 
     def move(self, velocity: np.ndarray, actions: np.ndarray, bearing: np.ndarray) -> np.ndarray:
         """The next velocity. `bearing` is the unit vector towards the reference."""
-        return (1 - self.damping) * velocity + self.impulse * bearing * _THRUST[actions]
+        return (1 - self.damping) * velocity + self.impulse * bearing * THRUSTS[actions]
 
     def label(self, before: np.ndarray, after: np.ndarray, bearing: np.ndarray) -> np.ndarray:
         """The action whose thrust is nearest to what the damping leaves unexplained."""

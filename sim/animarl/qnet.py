@@ -8,6 +8,7 @@ from sim.animarl.arena import Actor, Arena
 from sim.animarl.locomotion import ACTIONS, COAST
 
 WIDTH = 64
+EPSILON = 0.1  # the share of random actions at the end of training, and in use in the arena
 
 
 class QNet(nn.Module):
@@ -56,15 +57,15 @@ class AgentNetworks(nn.Module):
             self.members = [QNet(features, len(arena.conditions)) for _ in arena.animals]
         self.animals = nn.ModuleList(self.members)  # registers them, under the name that stored tensors have
 
-    def actor(self, condition: np.ndarray, epsilon: float, rng: np.random.Generator) -> Actor:
+    def actor(self, arena: Arena, condition: np.ndarray, epsilon: float, rng: np.random.Generator) -> Actor:
         """An epsilon-greedy actor with its own recurrent state, for one batch of episodes from their start."""
         states = torch.zeros(len(self.members), 1, len(condition), WIDTH)
         condition_index = torch.from_numpy(condition)
         actions = np.full((len(condition), len(self.members)), COAST)
 
         @torch.no_grad()
-        def act(_position: np.ndarray, _velocity: np.ndarray, observation: np.ndarray) -> np.ndarray:
-            inputs = torch.from_numpy(observation)[None]
+        def act(position: np.ndarray, velocity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            inputs = torch.from_numpy(arena.observe(position, velocity))[None]
             previous = torch.tensor(actions)[None]
             for k, network in enumerate(self.members):
                 values, states[k] = network(inputs[:, :, k], previous[:, :, k], condition_index, states[k])
@@ -72,6 +73,6 @@ class AgentNetworks(nn.Module):
             actions[:] = np.where(
                 rng.random(actions.shape) < epsilon, rng.integers(ACTIONS, size=actions.shape), actions
             )
-            return actions.copy()
+            return actions.copy(), arena.accelerate(position, velocity, actions)
 
         return act

@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 from sim.animarl import dtw
 from sim.animarl.arena import Arena, Episodes
 from sim.animarl.demonstrations import velocity_errors
-from sim.animarl.qnet import AgentNetworks
+from sim.animarl.qnet import EPSILON, AgentNetworks
 from sim.animarl.replay_buffer import WINDOW, ReplayBatch, ReplayBuffer
 from sim.resume import NO_RESUME, ResumeStore
 from tracking.common.errors import InputError
@@ -43,7 +43,7 @@ class TrainerConfig(Settings):
     online_rounds: int = Field(240, ge=0)
     task_weight: float = Field(0.0, ge=0)  # of the task's reward, beside DQDIL's and DQCIL's pseudo-reward
     learning_rate: float = 3e-3
-    epsilon: float = 0.1  # at the end of training, and in use
+    epsilon: float = EPSILON
 
 
 def distances(rollouts: Episodes, demonstrations: Episodes) -> np.ndarray:
@@ -57,7 +57,7 @@ def roll_out(
     networks: AgentNetworks, arena: Arena, starts: Episodes, epsilon: float, rng: np.random.Generator
 ) -> Episodes:
     """Epsilon-greedy episodes from the first states of `starts`."""
-    return arena.roll_out(networks.actor(starts.condition, epsilon, rng), starts)
+    return arena.roll_out(networks.actor(arena, starts.condition, epsilon, rng), starts)
 
 
 class Trainer:
@@ -194,13 +194,15 @@ class Trainer:
         discount: float,
         rate_factor: float,
     ) -> None:
-        """One step of double Q-learning for each individual."""
+        """One step of double Q-learning for each individual, on the windows in which it is no robot."""
         batch = ReplayBatch(*(torch.cat(parts, dim=1) for parts in zip(*batches, strict=True)))
         method = self._config.method
         steps_left = batch.steps_left[0] - torch.arange(WINDOW)[:, None]
-        valid = steps_left > 0
         condition = batch.condition[0]
+        is_robot = torch.from_numpy(self._arena.is_robot(condition.numpy()))
         for k, (network, optimiser) in enumerate(zip(self.networks.members, optimisers, strict=True)):
+            if not (valid := (steps_left > 0) & ~is_robot[:, k]).any():
+                continue
             inputs = batch.observation[:, :, k], batch.previous[:, :, k], condition
             values, states = network(*inputs)
             loss = L1_WEIGHT * torch.nn.utils.parameters_to_vector(network.parameters()).abs().mean()

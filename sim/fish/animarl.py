@@ -1,86 +1,265 @@
-"""Trained AnimaRL agents as a fish model."""
+"""Trained AnimaRL agents as a fish model, in any group and tank."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
 import torch
+from torch import nn
 
-from sim.animarl.arena import Arena
+from sim.animarl.arena import Actor, Arena
+from sim.animarl.guided import senses
+from sim.animarl.guided.policy import GuidedPolicy, PolicyShape, Style, source_of
 from sim.animarl.locomotion import ACTIONS, COAST, PointMasses
-from sim.animarl.qnet import WIDTH, AgentNetworks
+from sim.animarl.qnet import EPSILON, WIDTH, AgentNetworks
 from sim.fish.model import FishModel, Parameter, View
 from tracking.common.errors import InputError
+from tracking.common.settings import Settings
+from tracking.track import MAX_FISH
+
+MOVING = 0.15  # of the mean speed; a slower fish keeps its heading
 
 
-class Animarl(FishModel):
-    """Each fish has the policy and locomotion of one of the fitted fish, in the first condition.
+class AnimarlModel(FishModel):
+    """What the fits of all methods share. A fit acts in its first condition, and `in_condition` gives the others.
+
+    In a fit with a target each animal has a role, and the fish of a tank take the roles in turn.
+    """
+
+    _fit_procedure = "sim.fitting.animarl.training:AnimarlTraining"
+
+    def __init__(self, arena: Arena, networks: nn.Module) -> None:
+        super().__init__()
+        self.arena = arena
+        self.dt_s = arena.dt_s
+        self._networks = networks
+        self._condition = 0
+        # Stored fits of two agents name no roles, and their fish have always drawn one at random.
+        self._has_roles = arena.target is not None and (bool(arena.roles) or len(arena.animals) > 2)
+
+    @classmethod
+    def from_fitted_state(cls, settings: dict[str, Any], weights: dict[str, np.ndarray]) -> Any:
+        arena = Arena.parse(settings["arena"], "the card's arena")
+        model: AnimarlModel
+        if "guided" in settings:
+            model = GuidedAnimarl(GuidedPolicy(arena, PolicyShape.parse(settings["guided"], "the card's policy")))
+            model.calibrations = [Calibration.parse(one, "the card's calibration") for one in settings["calibrations"]]
+            if len(model.calibrations) != len(arena.conditions):
+                raise InputError("the card needs one calibration for each condition")
+        else:
+            model = Animarl(arena, AgentNetworks(arena))
+        model._networks.load_state_dict({name: torch.tensor(weight) for name, weight in weights.items()})
+        return model
+
+    def export_fitted_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        weights = {name: tensor.numpy() for name, tensor in self._networks.state_dict().items()}
+        return {"arena": self.arena.model_dump(mode="json")}, weights
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        return self.arena.conditions
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return self.arena.roles
+
+    @property
+    def _fitted_fish(self) -> int:
+        return len(self.arena.animals) - self.arena.robots[self._condition]
+
+    def in_condition(self, name: str) -> Self:
+        """A copy that acts in this condition."""
+        if name not in self.conditions:
+            raise InputError(f"the model has no condition {name!r}; it has {', '.join(map(repr, self.conditions))}")
+        model = copy.deepcopy(self)
+        model._condition = self.conditions.index(name)
+        model._has_roles = self.arena.target is not None
+        return model
+
+    def actor(self, condition: np.ndarray, rng: np.random.Generator) -> Actor:
+        """For `Arena.roll_out`: typical animals, in episodes of these conditions."""
+        raise NotImplementedError
+
+    def step(self, view: View, rng: np.random.Generator) -> np.ndarray:
+        raise NotImplementedError
+
+    def allocate(self, n: int) -> None:
+        super().allocate(n)
+        self._join_groups(np.arange(n), np.zeros(n, bool))
+        self._neighbour_numbers = np.zeros((n, 0), int)
+
+    def _join_groups(self, groups: np.ndarray, with_lure: np.ndarray) -> None:
+        self._groups = groups
+        self._with_lure = with_lure
+        order = groups.argsort(kind="stable")
+        place = np.empty(len(groups), int)
+        place[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+        self._role = place % self._fitted_fish if self._has_roles else 0 * place
+
+    def _know_neighbours(self, numbers: np.ndarray) -> None:
+        self._neighbour_numbers = numbers
+
+    def _neighbours(self, view: View) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Their positions, velocities and kinds (n, shown): any target first, then from near to far."""
+        before, position = np.moveaxis(view.neighbours[:, :, -2:, :2] @ [1, 1j], 2, 0)
+        kinds = np.zeros(position.shape, np.int8)
+        n, shown = position.shape
+        numbers = self._neighbour_numbers[:, :shown]
+        is_lure = (numbers >= n) & self._with_lure[:, None]
+        if self.arena.robots[self._condition]:  # else it has met no lure, and takes one for a fish
+            kinds[:, : numbers.shape[1]] = senses.LURE * is_lure
+        velocity = (position - before) / self.dt_s
+        if not self._has_roles or (target := self.arena.target) is None:
+            return position, velocity, kinds
+        is_target = np.where(numbers < n, self._role[numbers % n] == target, is_lure & (target >= self._fitted_fish))
+        kinds[:, : numbers.shape[1]] += senses.TARGET * is_target.astype(np.int8)
+        order = np.arange(n)[:, None], senses.by_priority(view.fish[:, -1, :2] @ [1, 1j], position, kinds)
+        return position[order], velocity[order], kinds[order]
+
+    def _poses(self, view: View, velocity: np.ndarray, least_step_cm: float) -> np.ndarray:
+        """The poses after a step at this velocity. A shorter step than `least_step_cm` keeps the heading."""
+        x, y, heading = view.fish[:, -1].T
+        step = velocity * self.dt_s
+        return np.column_stack(
+            [x + step.real, y + step.imag, np.where(np.abs(step) > least_step_cm, np.angle(step), heading)]
+        )
+
+
+class Animarl(AnimarlModel):
+    """The paper's methods. Each fish has the Q-network and locomotion of one of the fitted fish.
 
     `vigour` multiplies its thrust. Actions are drawn from a softmax of their values, at a `temperature` in units of
     those values' standard deviation. Always taking the best one lets small errors grow into stereotyped motion.
+    A network sees as many neighbours as it was fitted with: the nearest, and if there are too few, the last again.
     """
 
     history = 2
-    max_neighbours = 1
     parameters = {"vigour": Parameter(1, 0.25, 4, varies=True), "temperature": Parameter(0.3, 0, 1.5, varies=True)}
-    _fit_procedure = "sim.fitting.animarl:AnimarlTraining"
 
     def __init__(self, arena: Arena, networks: AgentNetworks) -> None:
-        super().__init__()
-        self.arena = arena
+        super().__init__(arena, networks)
         self.networks = networks
-        self.dt_s = arena.dt_s
+        self.max_neighbours = MAX_FISH if self._has_roles else max(len(arena.animals) - 1, 1)
 
-    @classmethod
-    def from_fitted_state(cls, settings: dict[str, Any], weights: dict[str, np.ndarray]) -> Self:
-        arena = Arena.parse(settings["arena"], "the card's arena")
-        networks = AgentNetworks(arena)
-        networks.load_state_dict({name: torch.tensor(weight) for name, weight in weights.items()})
-        return cls(arena, networks)
-
-    def export_fitted_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        weights = {name: tensor.numpy() for name, tensor in self.networks.state_dict().items()}
-        return {"arena": self.arena.model_dump(mode="json")}, weights
+    def actor(self, condition: np.ndarray, rng: np.random.Generator) -> Actor:
+        return self.networks.actor(self.arena, condition, EPSILON, rng)
 
     def allocate(self, n: int) -> None:
-        if len(self.arena.animals) != 2:
-            raise InputError(
-                f"it was fitted on {len(self.arena.animals)} animals, and so serves only `robofish what-if`"
-            )
         super().allocate(n)
-        self._agent = np.zeros(n, int)
         self._action = np.full(n, COAST)
         self._state = torch.zeros(1, n, WIDTH)
 
     def draw(self, tanks: np.ndarray, rng: np.random.Generator) -> None:
         super().draw(tanks, rng)
-        self._agent[tanks] = rng.integers(len(self.arena.animals) - self.arena.robots[0], size=len(tanks))
+        if not self._has_roles:
+            self._role[tanks] = rng.integers(self._fitted_fish, size=len(tanks))
 
     def restart(self, tanks: np.ndarray, view: View) -> None:
         self._action[tanks] = COAST
         self._state[:, tanks] = 0
-        self._current_arena = self.arena.changed(tank=view.tank)
+        # Each fish is animal 0 of an arena of its own, with its reference as animal 1.
+        self._own_arena = self.arena.changed(tank=view.tank, target=1 if len(self.arena.animals) > 1 else None)
 
     @torch.no_grad()
     def step(self, view: View, rng: np.random.Generator) -> np.ndarray:
-        before, position = (np.stack([view.fish, view.neighbours[:, 0]], axis=2)[..., :2] @ [1, 1j]).swapaxes(0, 1)
-        velocity = (position - before) / self.dt_s
-        observation = torch.from_numpy(self._current_arena.observe(position, velocity)[:, 0])
+        before, own = (view.fish[..., :2] @ [1, 1j]).T
+        others, others_velocity, _ = self._neighbours(view)
+        seen = np.arange(len(self.arena.animals) - 1).clip(max=others.shape[1] - 1)
+        position = np.column_stack([own, others[:, seen]])
+        velocity = np.column_stack([(own - before) / self.dt_s, others_velocity[:, seen]])
+        observation = torch.from_numpy(self._own_arena.observe(position, velocity)[:, 0])
         previous = torch.tensor(self._action)
         gumbel_noise = rng.gumbel(size=(len(position), ACTIONS)) * self.traits["temperature"][:, None]
         for k, network in enumerate(self.networks.members):
-            if len(own := torch.from_numpy(np.flatnonzero(self._agent == k))):
-                inputs = observation[own][None], previous[own][None], torch.zeros_like(own), self._state[:, own]
-                values, self._state[:, own] = network(*inputs)
+            if len(rows := np.flatnonzero(self._role == k)):
+                condition = torch.full((len(rows),), self._condition)
+                inputs = observation[rows][None], previous[rows][None], condition, self._state[:, rows]
+                values, self._state[:, rows] = network(*inputs)
                 value = values[0].numpy()
-                rows = own.numpy()
                 self._action[rows] = (value + value.std(axis=1, keepdims=True) * gumbel_noise[rows]).argmax(axis=1)
-        damping, impulse = (values[self._agent] for values in self.arena.bodies)
-        bearing = self.arena.bearing(position)[:, 0]
-        step = (
-            PointMasses(damping, impulse * self.traits["vigour"]).move(velocity[:, 0], self._action, bearing)
-            * self.dt_s
+        damping, impulse = (values[self._role] for values in self.arena.bodies)
+        bodies = PointMasses(damping, impulse * self.traits["vigour"])
+        return self._poses(
+            view, bodies.move(velocity[:, 0], self._action, self._own_arena.bearing(position)[:, 0]), 1e-6
         )
-        next_position = position[:, 0] + step
-        return np.column_stack(
-            [next_position.real, next_position.imag, np.where(np.abs(step) > 1e-6, np.angle(step), view.fish[:, -1, 2])]
+
+
+class Calibration(Settings):
+    """What one condition changes of a `GuidedAnimarl`'s parameters."""
+
+    vigour_factor: float = 1.0
+    attraction: float = 0.0
+
+
+class GuidedAnimarl(AnimarlModel):
+    """Our method. `Style` says what the parameters do; the fish of one tank have the traits of one recorded animal.
+
+    Among more neighbours than it was fitted with, a fish heeds that many at each step, drawn with odds of 1 / rank.
+    With only its nearest, a group would fall apart into pairs.
+    """
+
+    history = 3
+    needs_neighbour = False
+    draws_evenly = False  # for tuning: each recorded animal's traits equally often, so that luck is not tuned for
+    parameters = {
+        "guidance": Parameter(1, 0, 3),
+        "vigour": Parameter(1, 0.25, 4, varies=True),
+        "temperature": Parameter(1, 0.05, 2, varies=True),
+    }
+
+    def __init__(self, policy: GuidedPolicy) -> None:
+        super().__init__(policy.arena, policy)
+        self.policy = policy
+        self.calibrations = [Calibration()] * len(self.conditions)
+        self.max_neighbours = MAX_FISH if self.roles else 7
+
+    def export_fitted_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        settings, weights = super().export_fitted_state()
+        calibrations = [one.model_dump() for one in self.calibrations]
+        return settings | {"guided": self.policy.shape.model_dump(), "calibrations": calibrations}, weights
+
+    def actor(self, condition: np.ndarray, rng: np.random.Generator) -> Actor:
+        style = self._style(self.values, condition.repeat(len(self.arena.animals)))
+        return self.policy.actor(condition, style, rng)
+
+    def allocate(self, n: int) -> None:
+        super().allocate(n)
+        self._own_traits = self.policy.traits(np.full(n, self._condition))
+
+    def draw(self, tanks: np.ndarray, rng: np.random.Generator) -> None:
+        super().draw(tanks, rng)
+        groups, own_group = np.unique(self._groups[tanks], return_inverse=True)
+        count = self.policy.shape.individuals
+        drawn = (
+            np.resize(rng.permutation(count), len(groups))
+            if self.draws_evenly
+            else rng.integers(count, size=len(groups))
         )
+        self._own_traits[tanks] = self.policy.traits(np.full(len(tanks), self._condition), drawn[own_group])
+
+    def step(self, view: View, rng: np.random.Generator) -> np.ndarray:
+        path = view.fish[..., :2] @ [1, 1j]
+        earlier, velocity = np.diff(path).T / self.dt_s
+        condition = np.full(len(path), self._condition)
+        situation = senses.Situation(
+            path[:, -1], velocity, earlier, *self._heeded(view, rng), self._role, condition, self._own_traits
+        )
+        choice = self.policy.choose(situation, view.tank, self._style(self.traits, condition), rng)
+        return self._poses(view, choice.velocity, MOVING * self.policy.shape.mean_speed_cm_s * self.dt_s)
+
+    def _style(self, values: dict[str, Any], condition: np.ndarray) -> Style:
+        factor, attraction = np.array([(one.vigour_factor, one.attraction) for one in self.calibrations])[condition].T
+        return Style(values["guidance"], factor * values["vigour"], attraction, values["temperature"])
+
+    def _heeded(self, view: View, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        n, shown = view.neighbours.shape[:2]
+        if len(self.arena.animals) == 1:
+            return source_of(self.arena, n)
+        if not shown:
+            return np.full((n, 1), complex(np.nan)), np.zeros((n, 1), complex), np.zeros((n, 1), np.int8)
+        position, velocity, kinds = self._neighbours(view)
+        if shown < len(self.arena.animals) or self.roles:
+            return position, velocity, kinds
+        waits = rng.standard_exponential((n, shown)) * np.arange(1, shown + 1)
+        heeded = np.arange(n)[:, None], np.sort(waits.argsort(axis=1)[:, : len(self.arena.animals) - 1], axis=1)
+        return position[heeded], velocity[heeded], kinds[heeded]

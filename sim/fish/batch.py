@@ -84,6 +84,7 @@ class FishBatch:
         self._tick_s = tick_s
         (self._draw_rng,) = rng.spawn(1)  # so that a reset of one tank leaves the others' random numbers alone
         self._neighbours = np.array(neighbours, np.int64, order="C")
+        self.model._know_neighbours(self._neighbours)
         self._history = np.zeros((n + driven, model.history, 3))
         shown = neighbours_shown(model, tank, neighbours.shape[1])
         self._view = View(self._history[:n], np.zeros((n, shown, model.history, 3)), tank)

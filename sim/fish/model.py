@@ -158,6 +158,9 @@ class FishModel(ABC):
     def _join_groups(self, groups: np.ndarray, with_lure: np.ndarray) -> None:  # noqa: B027
         """Called after `allocate`, with a number for each fish's tank, and whether that has a lure; both (n,)."""
 
+    def _know_neighbours(self, numbers: np.ndarray) -> None:  # noqa: B027
+        """Called after `allocate`, with a `FishBatch`'s `neighbours`, which it keeps in the order of the view."""
+
     def draw(self, tanks: np.ndarray, rng: np.random.Generator) -> None:
         """Sample new individuals for the fish with these indices. The default samples their `traits`."""
         for name, spread in self.spreads.items():

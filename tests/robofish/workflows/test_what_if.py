@@ -46,7 +46,6 @@ def test_three_animals_are_fitted_and_simulated_in_each_condition(robofish, chas
             assert track.poses[0, :, :2] == pytest.approx(real.poses[1, same, :2])
             found.append(np.hypot(*np.diff(track.poses[:, 1, :2], axis=0).T).mean())
     assert np.mean(speeds["waiting"]) < 0.75 * np.mean(speeds["eager"])
-    robofish(chases, "simulate", "--model", "fit", "--pair", "--out", "x", fails="fitted on 3 animals")
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sim.animarl import dtw
 from sim.animarl.arena import Episodes
 from sim.animarl.chase import CHASE, demonstrate, starts
-from sim.animarl.demonstrations import labelled, locomotion, one_step_error
+from sim.animarl.demonstrations import labelled, locomotion, one_step_error, recordings_of
 from sim.animarl.locomotion import COAST, estimate
 from sim.animarl.qnet import AgentNetworks, QNet
 from sim.animarl.replay_buffer import WINDOW, ReplayBuffer
@@ -49,7 +49,7 @@ def test_thrust_on_paper():
 
 
 def test_locomotion_and_every_action_are_recovered(demonstrations):
-    animals = locomotion(demonstrations, 0.1)
+    animals = locomotion(recordings_of(demonstrations, CHASE.robots), 0.1)
     assert np.array(animals)[:, :2] == pytest.approx(np.tile([0.25, 3.0], (3, 1)), rel=0.05)
     arena = CHASE.changed(animals=animals)
     assert (labelled(demonstrations, arena).actions == demonstrations.actions)[demonstrations.running].all()

@@ -1,0 +1,1 @@
+"""Fit AnimaRL to recordings."""

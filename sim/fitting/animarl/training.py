@@ -1,0 +1,253 @@
+"""Fit AnimaRL: estimate the locomotion, train the networks, then tune the fish model on rollouts."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from sim.animarl import demonstrations
+from sim.animarl.arena import Arena, Episodes
+from sim.animarl.demonstrations import Recording, in_order, labelled, locomotion, one_step_error, order
+from sim.animarl.guided.steps import Steps
+from sim.animarl.guided.trainer import GuidedConfig, GuidedTrainer
+from sim.animarl.locomotion import MIN_STARTS
+from sim.animarl.qnet import AgentNetworks
+from sim.animarl.trainer import Method, Trainer, TrainerConfig, distances
+from sim.fish.animarl import Animarl, GuidedAnimarl
+from sim.fish.model import FishModel, scaled_to
+from sim.fitting import search
+from sim.fitting.animarl.tuning import tuned
+from sim.fitting.dataset import Dataset
+from sim.fitting.procedure import CheckpointSelector, FitInputs, FitProcedure, FitResult, Progress, RunJobs, portion
+from tracking.common.errors import InputError
+from tracking.common.settings import Settings
+from tracking.track import Track
+
+logger = logging.getLogger(__name__)
+
+VALIDATION_EPISODES = 1000
+SEARCH_EFFORT = 0.12  # of the usual effort, as the paper's methods have only two parameters
+TUNING_SHARE = 0.4  # of the progress bar
+
+
+class AnimarlOptions(Settings):
+    """The options that only AnimaRL's fit takes."""
+
+    method: Literal["guided", Method] | None = None
+    step_s: float = 0.2
+    offline: bool = True
+    task_weight: float = 0.0
+    target: str | None = None  # an agent's name, or x,y for a lone animal
+    contact_cm: float = 0.0
+
+    def method_for(self, conditions: int) -> str:
+        """Ours by default, unless an option is given that only the paper's methods take."""
+        if self.offline and not self.task_weight:
+            return self.method or "guided"
+        if self.method == "guided":
+            raise InputError("guided takes neither `offline=False` nor `task_weight=`; try `method=dqdil`")
+        return self.method or ("dqcil" if conditions > 1 else "dqdil")
+
+
+class AnimarlTraining(FitProcedure):
+    """As a fish model a fit acts in its first condition, so that is what its gaps are measured on."""
+
+    options_type = AnimarlOptions
+    options: AnimarlOptions
+    sequential = True
+    uses_conditions = True
+
+    def scored_on(self, training: Sequence[Track], tracks: Sequence[Track]) -> list[Track]:
+        if self.options.contact_cm:
+            raise InputError("`folds=` scores long rollouts, but with `contact_cm=` they end at the first contact")
+        return [track for track in tracks if track.condition == training[0].condition]
+
+    def fit(self, inputs: FitInputs, advance: Progress, run_jobs: RunJobs) -> FitResult:
+        method = self.options.method_for(len({track.condition for track in inputs.training}))
+        data = _Demonstrations.of(inputs, self.options, method)
+        notes = data.notes()
+        try:
+            selector, datasets = self._long_rollouts(inputs, data.arena.conditions[1:] if method == "guided" else ())
+        except InputError as error:
+            selector, datasets = None, []
+            notes.append(f"It was neither tuned nor scored on long rollouts: {error}.")
+        learning = portion(advance, 1 - TUNING_SHARE if selector else 1)
+        if method == "guided":
+            result = _train_guided(data, inputs, learning)
+        else:
+            result = _train_deep_q(data, inputs, self.options, method, learning, selector)
+        model = result.model
+        model.individuals = inputs.individuals
+        figures = result.figures
+        if selector:
+            tuning = portion(advance, TUNING_SHARE)
+            checkpoints: list[FishModel]
+            if isinstance(model, GuidedAnimarl):
+                checkpoints = [tuned(model, datasets, inputs.effort, inputs.seed, tuning, run_jobs)]
+            else:
+                effort = inputs.effort * SEARCH_EFFORT
+                checkpoints = search.checkpoints(model, selector.training, effort, inputs.seed, tuning, run_jobs)
+            best = selector.select(checkpoints)
+            model, figures = best.model, figures | best.figures
+        settings = result.settings
+        if len(data.arena.conditions) > 1:
+            settings["conditions_of"] = {t.fingerprint(): t.condition for t in (*inputs.training, *inputs.held_out)}
+        return FitResult(model, settings, data.figures() | figures, notes)
+
+    def _long_rollouts(
+        self, inputs: FitInputs, others: Sequence[str]
+    ) -> tuple[CheckpointSelector | None, list[Dataset]]:
+        """What scores them in the first condition, and the training data of that and the other conditions."""
+        if self.options.contact_cm:
+            return None, []
+        selector = CheckpointSelector(inputs.in_condition(inputs.training[0].condition))
+        datasets = [Dataset.of(inputs.in_condition(name).training, inputs.scoring, inputs.trackers) for name in others]
+        return selector, [selector.training, *datasets]
+
+
+@dataclass(frozen=True)
+class _Demonstrations:
+    """The arena, and the training and the validation tracks in the forms that the trainers take."""
+
+    arena: Arena
+    names: list[str]  # of the animals, as the first track has them
+    recordings: Sequence[list[Recording]]
+    episodes: Sequence[Episodes]  # none where whole tracks will do
+
+    @classmethod
+    def of(cls, inputs: FitInputs, options: AnimarlOptions, method: str) -> Self:
+        first = inputs.training[0]
+        names = [first.agents[i].name for i in order(first)]
+        fish = names[: len(first.indices("fish"))]
+        parts = [[in_order(t, fish) for t in inputs.denoised(part)] for part in (inputs.training, inputs.validation)]
+        conditions = list(dict.fromkeys(track.condition for track in parts[0]))
+        robots = [max(len(t.indices("robot")) for t in parts[0] if t.condition == c) for c in conditions]
+        reference = _reference(options.target, names if max(len(t.agents) for t in parts[0]) > 1 else [])
+        has_roles = reference.get("target") is not None
+        pooled = method == "guided" and not has_roles
+        steps = options.step_s, inputs.scoring.max_speed_cm_s
+        whole = bool(options.contact_cm)  # an episode then ends with the task, and must not be cut
+        episodes = [demonstrations.cut(part, conditions, *steps, whole) for part in parts if whole or not pooled]
+        if whole:
+            recordings = [demonstrations.recordings_of(part, robots) for part in episodes]
+        else:
+            recordings = [
+                [demonstrations.recording_of(t, conditions.index(t.condition), *steps, not pooled) for t in part]
+                for part in parts
+            ]
+        learnt = names[: max(one.fish for one in recordings[0])]
+        arena = Arena(
+            tank=first.tank,
+            dt_s=options.step_s,
+            animals=locomotion(recordings[0], options.step_s, pooled),
+            conditions=conditions,
+            robots=robots,
+            roles=learnt if has_roles else (),
+            contact=options.contact_cm,
+            max_steps=episodes[0].length.max() if episodes else demonstrations.PIECE_STEPS,
+            **reference,
+        )
+        if whole:
+            episodes = [arena.until_contact(part) for part in episodes]
+            recordings = [demonstrations.recordings_of(part, robots) for part in episodes]
+        return cls(arena, learnt, recordings, episodes)
+
+    def by_name(self, values: Sequence[float] | np.ndarray) -> dict[str, float]:
+        """A figure of a card, from a value for each agent. Those of robots, which come last, are left out."""
+        return {name: float(f"{value:.3g}") for name, value in zip(self.names, values, strict=False)}
+
+    def figures(self) -> dict[str, dict[str, float]]:
+        damping, amplitude, _ = zip(*self.arena.animals, strict=True)
+        return {"damping": self.by_name(damping), "input amplitude (cm/s2)": self.by_name(amplitude)}
+
+    def notes(self) -> list[str]:
+        return [
+            f"{name} starts from rest only {animal.starts} times, so its thrust is taken from its changes of velocity."
+            for name, animal in zip(self.names, self.arena.animals, strict=False)
+            if animal.starts < MIN_STARTS
+        ]
+
+
+def _train_guided(data: _Demonstrations, inputs: FitInputs, advance: Progress) -> FitResult:
+    rng = np.random.default_rng(inputs.seed)
+    individuals = inputs.individuals and not (data.arena.roles or data.arena.contact)
+    training, validation = (Steps.of(part, data.arena, rng, individuals) for part in data.recordings)
+    default = GuidedConfig()
+    config = GuidedConfig(
+        offline_updates=_share(default.offline_updates, inputs), online_rounds=_share(default.online_rounds, inputs)
+    )
+    trainer = GuidedTrainer(data.arena, training, validation, config, inputs.seed, inputs.resume)
+    trainer.offline(portion(advance, 0.6))
+    trainer.online(portion(advance, 0.4))
+    errors = {
+        f"{_side(inputs)} one-step error (cm/s)": data.by_name(np.resize(trainer.one_step_error(), len(data.names)))
+    }
+    return FitResult(
+        scaled_to(GuidedAnimarl(trainer.policy), inputs.scoring.animal), {"recipe": config.model_dump()}, errors
+    )
+
+
+def _train_deep_q(
+    data: _Demonstrations,
+    inputs: FitInputs,
+    options: AnimarlOptions,
+    method: str,
+    advance: Progress,
+    selector: CheckpointSelector | None,
+) -> FitResult:
+    """The checkpoint is chosen by long rollouts; or without a `selector`, by the DTW distance."""
+    arena = data.arena
+    rng = np.random.default_rng(inputs.seed)
+    default = TrainerConfig()
+    config = TrainerConfig.parse(
+        {
+            "method": method,
+            "offline_updates": _share(default.offline_updates, inputs) if options.offline else 0,
+            "online_rounds": _share(default.online_rounds, inputs),
+            "task_weight": options.task_weight,
+        },
+        "fit",
+    )
+    training, validation = (labelled(part, arena) for part in data.episodes)
+    validation = validation[rng.permutation(len(validation))[:VALIDATION_EPISODES]]
+    logger.info("Training %s on %d episodes, with %d for validation", method, len(training), len(validation))
+
+    def as_model(networks: AgentNetworks) -> Animarl:
+        return scaled_to(Animarl(arena, networks), inputs.scoring.animal)
+
+    trainer = Trainer(arena, training, validation, config, inputs.seed, inputs.resume)
+    trainer.offline(portion(advance, 0.2))
+    trainer.online(
+        portion(advance, 0.8), (lambda networks: selector.validation_loss(as_model(networks))) if selector else None
+    )
+    model = as_model(trainer.networks)
+    rollouts = arena.roll_out(model.actor(validation.condition, rng), validation)
+    figures = {
+        f"{_side(inputs)} one-step error (cm/s)": data.by_name(one_step_error(validation, arena)),
+        f"{_side(inputs)} DTW distance (cm)": data.by_name(distances(rollouts, validation).mean(axis=0)),
+    }
+    return FitResult(model, {"recipe": config.model_dump()}, figures)
+
+
+def _share(count: int, inputs: FitInputs) -> int:
+    """So many at the usual effort, and at least one."""
+    return max(round(inputs.effort * count), 1)
+
+
+def _side(inputs: FitInputs) -> str:
+    return "held-out" if inputs.held_out else "training"
+
+
+def _reference(target: str | None, names: list[str]) -> dict[str, object]:
+    """From the user's option, the arena's `target` among these agents; or with none, a lone animal's `source`."""
+    if names:
+        if target is not None and target not in names:
+            raise InputError(f"`target=` is {target!r}; expected one of the agents {', '.join(names)}")
+        return {"target": None if target is None else names.index(target)}
+    try:
+        x, y = map(float, (target or "0,0").split(","))
+    except ValueError:
+        raise InputError(f"`target=` is {target!r}; for one animal, expected a point x,y in cm") from None
+    return {"source": (x, y)}

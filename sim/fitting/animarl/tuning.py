@@ -1,0 +1,122 @@
+"""Tune a guided AnimaRL model on long rollouts, in which the small errors of single steps add up."""
+
+import copy
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from sim.fish import card
+from sim.fish.animarl import Calibration, GuidedAnimarl
+from sim.fitting.dataset import Dataset
+from sim.fitting.episodes import Episodes
+from sim.fitting.objective import FitObjective, by_scenario
+from sim.fitting.procedure import Progress, RunJobs
+from sim.fitting.rollout_batch import RolloutBatch, episode_steps, fish_by_scenario, recorded_episodes
+
+logger = logging.getLogger(__name__)
+
+GUIDANCES = (1.0, 0.0, 0.5, 1.5, 0.25, 2.0)  # a lower effort tries only the first ones
+FISH = 128  # in each scenario
+CALIBRATION_FISH = 256
+NEWTON_STEPS = 5
+PROBES = np.array([0.15, 0.4])  # the changes of log vigour and of attraction whose effects are measured
+MAX_PROBES = 4  # how far either may go
+RIDGE = 0.02  # a probe that changes the means by less than this share is not worth following
+_AMONG_RECORDED_FISH = card.RECORDED_PARTNER, card.RECORDED_GROUP
+
+
+def tuned(
+    model: GuidedAnimarl, datasets: Sequence[Dataset], effort: float, seed: int, advance: Progress, run_jobs: RunJobs
+) -> GuidedAnimarl:
+    """The model with its guidance chosen in the first condition, and then calibrated in each of `datasets`."""
+    trial = copy.deepcopy(model)
+    trial.draws_evenly = True
+    guidances = GUIDANCES[: max(round(effort * len(GUIDANCES)), 1)]
+    gaps = run_jobs(_gaps, [(trial, guidances, datasets[0], seed)])[0] if len(guidances) > 1 else [0]
+    trial.values["guidance"] = guidances[np.argmin(gaps)]
+    advance(1 / (1 + len(datasets)))
+
+    steps = max(round(min(effort, 1) * NEWTON_STEPS), 1)
+    jobs = [(trial.in_condition(name), own, steps, seed) for name, own in zip(model.conditions, datasets, strict=True)]
+    found = run_jobs(_calibration, jobs)
+    advance(len(datasets) / (1 + len(datasets)))
+    trial.draws_evenly = False
+    trial.values["vigour"] = vigour = found[0][0]
+    trial.calibrations = [Calibration(vigour_factor=own / vigour, attraction=attraction) for own, attraction in found]
+    return trial
+
+
+def _gaps(model: GuidedAnimarl, guidances: Sequence[float], dataset: Dataset, seed: int) -> list[float]:
+    """The mean gap of the scenarios under each guidance.
+
+    Beside a recorded partner only the fastest band of its speed counts. That is where a clone is left behind, as it
+    would be by a lure, and it is too rare to show among model fish alone.
+    """
+    steps = episode_steps(dataset)
+    objective = FitObjective.of(dataset, steps)
+    batch = RolloutBatch.draw(dataset, model, FISH, steps, np.random.default_rng(seed))
+    fastest = {term.scenario: term.band for term in objective.targets if term.band is not None}
+    model = copy.deepcopy(model)
+    found = []
+    for guidance in guidances:
+        model.values["guidance"] = guidance
+        gaps = objective.gaps(batch.run(model, np.random.default_rng(seed)))
+        counted = by_scenario({term: gap for term, gap in gaps.items() if term.band in (None, fastest[term.scenario])})
+        logger.info("A guidance of %g leaves gaps of %s", guidance, ", ".join(f"{gap:.3f}" for gap in counted.values()))
+        found.append(float(np.mean(list(counted.values()))))
+    return found
+
+
+def _calibration(model: GuidedAnimarl, dataset: Dataset, newton_steps: int, seed: int) -> tuple[float, float]:
+    """The vigour and attraction that give the recorded mean speed and mean log distance to the nearest agent.
+
+    Newton's method, with the value and the slopes taken from all rollouts so far, which averages out their noise.
+    """
+    rng = np.random.default_rng(seed)
+    steps = episode_steps(dataset)
+    scenarios = {name: fish for name, fish in fish_by_scenario(dataset).items() if name not in _AMONG_RECORDED_FISH}
+    closed_loop_only = all(name in card.CLOSED_LOOP for name in scenarios)
+    wanted = _means([recorded_episodes(dataset, fish, steps) for fish in scenarios.values()], dataset)
+
+    def excess(point: np.ndarray) -> np.ndarray:
+        log_vigour, attraction = point * PROBES
+        model.calibrations = [Calibration(vigour_factor=np.exp(log_vigour), attraction=attraction)] * len(
+            model.conditions
+        )
+        episodes = RolloutBatch.draw(dataset, model, CALIBRATION_FISH, steps, rng, closed_loop_only).run(model, rng)
+        return _means([episodes[name] for name in scenarios], dataset) - wanted
+
+    points = list(np.vstack([np.zeros(2), np.eye(2)]))  # in probes
+    errors = [excess(point) for point in points]
+    point = _root(np.array(points), np.array(errors), points[0])
+    for _ in range(newton_steps - 1):
+        points.append(point)
+        errors.append(excess(point))
+        logger.debug("At %s, the means are off by %s", (point * PROBES).round(3), errors[-1].round(3))
+        point = _root(np.array(points), np.array(errors), point)
+    log_vigour, attraction = point * PROBES
+    return float(np.exp(log_vigour)), float(attraction)
+
+
+def _root(points: np.ndarray, errors: np.ndarray, near: np.ndarray) -> np.ndarray:
+    """Where the errors vanish, by a linear regression that weights the points close to `near` most."""
+    weights = 1 / (1 + np.square(points - near).sum(axis=1, keepdims=True))
+    design = np.column_stack([np.ones(len(points)), points - near])
+    error, *slopes = np.linalg.lstsq(weights * design, weights * errors, rcond=None)[0]
+    jacobian = np.transpose(slopes)
+    step = np.linalg.solve(jacobian.T @ jacobian + RIDGE**2 * np.eye(2), jacobian.T @ error)
+    return (near - step.clip(-1.5, 1.5)).clip(-MAX_PROBES, MAX_PROBES)
+
+
+def _means(parts: list[Episodes], dataset: Dataset) -> np.ndarray:
+    """The log of the mean speed, and the mean log distance, which is 0 for lone fish. Scenarios count alike."""
+    animal = dataset.scoring.animal
+    means = []
+    for episodes in parts:
+        speed = np.abs(episodes.velocity[0])
+        distance = np.abs(episodes.position[1] - episodes.position[0])
+        log_distance = np.log(distance[np.isfinite(distance)] + animal.body_cm)
+        mean_speed = speed[speed < dataset.scoring.max_speed_cm_s].mean() + 0.01 * animal.speed_cm_s
+        means.append([np.log(mean_speed), log_distance.mean() if len(log_distance) else 0])
+    return np.mean(means, axis=0)
