@@ -22,6 +22,7 @@ from tracking.track import MAX_FISH, TICK_S
 
 MAX_DELAY_S = 1.0
 CRUISING = 0.75  # a lure's usual speed, as a share of its top speed
+LureKind = Literal["robot", "screen"]
 
 
 class RobotResponse(Settings):
@@ -30,6 +31,7 @@ class RobotResponse(Settings):
     A gantry's motion planner goes no faster than lets it stop, at `braking_cm_s2`, within the moves that it has been
     sent. So the faster it goes, the further it trails along the commanded path. None is a robot without a planner.
     The defaults are the mock gantry's response, averaged over its speeds.
+    A screen has no lag and no planner. It holds each picture for 1 / `refresh_hz`; `delay_s` includes the mean wait.
     """
 
     delay_s: float = Field(0.045, ge=0, le=MAX_DELAY_S)
@@ -37,10 +39,12 @@ class RobotResponse(Settings):
     gain: float = Field(1.0, gt=0, le=2)
     noise_cm: float = Field(0.004, ge=0, le=2)
     braking_cm_s2: PositiveFloat | None = None
+    refresh_hz: float | None = Field(None, ge=1, le=1000)
 
     def row(self) -> np.ndarray:
-        """The five values as an array, as the simulator takes them. Without a planner, braking is infinite."""
-        return np.array([self.delay_s, self.lag_s, self.gain, self.noise_cm, self.braking_cm_s2 or math.inf])
+        """The six values as an array, as the simulator takes them. A braking or refresh rate of None is infinite."""
+        rates = self.braking_cm_s2 or math.inf, self.refresh_hz or math.inf
+        return np.array([self.delay_s, self.lag_s, self.gain, self.noise_cm, *rates])
 
     def planner_delay_s(self, speed_cm_s: float) -> float:
         """The time by which the planner trails the commands at a steady speed; see `sim.robot.plan`."""
@@ -54,9 +58,32 @@ class RobotResponse(Settings):
         return self.delay_s + self.lag_s + self.planner_delay_s(speed_cm_s)
 
     @model_serializer(mode="wrap")
-    def _omit_absent_planner(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Stored digests of settings that name no planner must stay valid."""
+    def _omit_absent_rates(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Stored digests of settings that name no planner and no refresh rate must stay valid."""
         return {key: value for key, value in serialize(self).items() if value is not None}
+
+
+SCREEN_RESPONSE = RobotResponse(delay_s=0.04, lag_s=0, noise_cm=0, refresh_hz=60)  # the mock screen's
+
+
+class LureLook(Settings):
+    """What a screen draws as the lure. No fish model sees it; it is recorded with each trial."""
+
+    shape: Literal["dot", "fish", "picture"] = "fish"
+    picture: str | None = None  # a file in the study's folder
+    size_cm: float = Field(gt=0, le=100)  # its length
+    contrast: float = Field(0.8, gt=0, le=1)  # the darker of lure and background has 1 - contrast of the other's light
+    light: bool = False  # a light lure on a dark background
+
+    def __str__(self) -> str:
+        what = f"picture ({self.picture})" if self.picture else self.shape
+        return f"a {'light' if self.light else 'dark'} {what} of {self.size_cm:g} cm at contrast {self.contrast:g}"
+
+    @model_validator(mode="after")
+    def _picture_suits_shape(self) -> Self:
+        if (self.shape == "picture") != bool(self.picture):
+            raise ValueError("`shape: picture` and a file under `picture` go together")
+        return self
 
 
 class PursuitLimit(Settings):
@@ -68,16 +95,28 @@ class PursuitLimit(Settings):
 
 
 class RobotConfig(Settings):
-    """The robot's kind and its limits."""
+    """What moves the lure, a robot or a screen, and its limits."""
 
-    drive: Literal["gantry", "differential"] = "gantry"
+    drive: Literal["gantry", "differential", "screen"] = "gantry"
     lure: Literal["fixed", "swivel", "steered"] = "swivel"
     reach: TankField  # where the lure can go
     max_speed_cm_s: PositiveFloat = 20.0
     max_acceleration_cm_s2: PositiveFloat = 60.0
     max_turn_rad_s: PositiveFloat = 4.0
     pursuit: PursuitLimit = PursuitLimit()
-    response: RobotResponse = RobotResponse()
+    response: RobotResponse = Field(RobotResponse(), validate_default=True)
+    # Of a screen only. They are left out where absent, so that stored digests stay valid.
+    look: LureLook | None = Field(None, exclude_if=lambda look: look is None)
+    bout_s: float | None = Field(None, ge=0.2, le=2, exclude_if=lambda seconds: seconds is None)  # from start to start
+
+    @property
+    def kind(self) -> LureKind:
+        return "screen" if self.drive == "screen" else "robot"
+
+    @property
+    def nonholonomic(self) -> bool:
+        """Whether it moves only the way that it faces, and so must turn first."""
+        return self.drive != "gantry"
 
     @property
     def cruising_cm_s(self) -> float:
@@ -88,10 +127,24 @@ class RobotConfig(Settings):
         """The mean time from a command to the seen motion, at cruising speed."""
         return self.response.latency_s(self.cruising_cm_s)
 
+    @field_validator("response")
+    @classmethod
+    def _screen_has_its_own_defaults(cls, response: RobotResponse, info: ValidationInfo) -> RobotResponse:
+        if info.data.get("drive") != "screen":
+            return response
+        return SCREEN_RESPONSE.model_copy(update=response.model_dump(exclude_unset=True))
+
     @model_validator(mode="after")
     def _lure_suits_drive(self) -> Self:
         if self.drive == "differential" and self.lure == "fixed":
             raise ValueError("a differential drive turns its lure; set lure to steered, or to swivel")
+        if self.kind == "robot":
+            if self.look or self.bout_s or self.response.refresh_hz:
+                raise ValueError("look, bout_s and response.refresh_hz are for `drive: screen`")
+        elif not self.look:
+            raise ValueError("a screen needs a look, such as `look: {shape: fish, size_cm: 3}`")
+        elif self.lure != "swivel" or self.response.lag_s or self.response.braking_cm_s2:
+            raise ValueError("lure, response.lag_s and response.braking_cm_s2 are for a robot; remove them")
         return self
 
 

@@ -13,6 +13,7 @@ from tracking.track import TICK_S
 MIN_FRAMES = 100
 MIN_VELOCITY_CHANGE_CM_S = 50  # summed over the commands
 MAX_ERROR = 0.25  # the mean error of the fitted velocity, as a share of the mean speed
+MAX_UNEXPLAINED_S = 0.05  # the mean error of a delayed path, as the time that it takes at the mean speed
 MOVING_CM_S = 1.0
 PLANNER_EVIDENCE = 25  # the F statistic above which a planner is kept
 _SD_PER_MAD = 1.4826
@@ -72,6 +73,31 @@ def measure_response(
         noise_cm=robot.response.noise_cm if noise_cm is None else noise_cm,
         braking_cm_s2=braking[0] if braking else None,
     )
+
+
+def measure_delay(time_s: np.ndarray, path: np.ndarray, seen_s: np.ndarray, seen: np.ndarray) -> float | None:
+    """The delay in s by which the positions `seen` (m, 2) repeat the `path` (n, 2), each at its own times.
+
+    None if the path moved too little to tell, or they do not repeat it. A constant offset between them is allowed.
+    """
+    from scipy.optimize import least_squares
+
+    known = np.isfinite(seen[:, 0])
+    path, seen, seen_s = path @ [1, 1j], seen[known] @ [1, 1j], seen_s[known]
+    speed = np.interp(seen_s, time_s[1:], np.abs(np.diff(path)) / np.diff(time_s))
+    if (speed > MOVING_CM_S).sum() < MIN_FRAMES / 4:
+        return None
+
+    def residuals(values: Sequence[float]) -> np.ndarray:
+        delay_s, x, y = values
+        return (np.interp(seen_s - delay_s, time_s, path) + complex(x, y) - seen).view(float)
+
+    starts = [(delay_s, 0.0, 0.0) for delay_s in np.arange(0, MAX_DELAY_S, TICK_S)]
+    start = min(starts, key=lambda values: np.abs(residuals(values)).sum())
+    fit = least_squares(residuals, start, x_scale=[0.01, 0.1, 0.1], loss="soft_l1", f_scale=0.3)
+    if np.abs(fit.fun).mean() > MAX_UNEXPLAINED_S * speed.mean():
+        return None
+    return float(np.clip(fit.x[0], 0, MAX_DELAY_S))
 
 
 def _tracking_noise(seen: np.ndarray, predicted: np.ndarray, frame_s: np.ndarray, axes: int) -> float | None:

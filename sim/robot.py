@@ -32,7 +32,7 @@ class RobotBatch:
         """`responses` holds one `RobotResponse.row` for each tank."""
         self.chassis[tanks], self._swivel[tanks] = poses, np.exp(1j * poses[:, 2])
         self._velocity[tanks] = self._commands[:, tanks] = self._queues[:, tanks] = 0
-        delay_s, lag_s, gain, _, braking_cm_s2 = responses.T
+        delay_s, lag_s, gain, _, braking_cm_s2 = responses.T[:5]
         delay_ticks = delay_s.clip(0, MAX_DELAY_S) / TICK_S
         self._response[tanks] = np.column_stack([delay_ticks, lag_share(lag_s), gain, braking_cm_s2])
         self._turn_lure()

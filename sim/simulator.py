@@ -8,6 +8,7 @@ from sim.control.policy import Policy
 from sim.fish.batch import FishBatch, group_members
 from sim.fish.model import FishModel
 from sim.robot import RobotBatch
+from sim.screen import ScreenBatch
 from tracking.common.kernels import kernel
 
 
@@ -20,7 +21,7 @@ class Simulator:
 
     def __init__(self, setup: Setup, model: FishModel, policy: Policy | None, n: int, rng: np.random.Generator) -> None:
         self.controller = Controller(setup, policy, n)
-        self.robots = RobotBatch(setup, n)
+        self.robots = ScreenBatch(setup, n) if setup.robot.kind == "screen" else RobotBatch(setup, n)
         self.fish_batch = FishBatch.in_groups(model, setup.tank, n, setup.fish, True, rng)
         self.members = group_members(n, setup.fish, True)
         self.seen = np.zeros((n, 1 + setup.fish, 3))

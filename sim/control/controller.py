@@ -8,7 +8,7 @@ from sim.config import Setup
 from sim.control.goals import GoalSequences
 from sim.control.policy import Policy
 from sim.control.state import TaskState
-from sim.control.steering import steer
+from sim.control.steering import in_bouts, steer
 from tracking.common.geometry import points
 from tracking.common.kernels import kernel
 from tracking.track import TICK_S
@@ -68,7 +68,7 @@ class Controller:
         limit = self.setup.robot.pursuit
         closing = limit.within_cm, CLOSING_CM_S * self.setup.animal.speed_factor
         _pursue(robot, fish, self._velocities, self._pursuit_s, *closing, limit.seconds, limit.rest_s)
-        if self.setup.robot.drive == "differential":
+        if self.setup.robot.nonholonomic:
             np.copyto(self._robot[:, 2], robot[:, 2], where=np.isfinite(robot[:, 2]))
         elif self.setup.robot.lure == "steered":  # a stepper goes where it is told, and a camera can mistake the tail
             self._robot[:, 2] += self._command[:, 2] * TICK_S
@@ -78,7 +78,7 @@ class Controller:
         """What the policy is given."""
         robot, fish, command = (rows[:, 0] + 1j * rows[:, 1] for rows in (self._robot, self._centre, self._command))
         facing = np.zeros_like(robot)
-        if self.setup.robot.drive == "differential":
+        if self.setup.robot.nonholonomic:
             facing = np.exp(1j * self._robot[:, 2])
             command *= facing
         robot_velocity, fish_velocity, fish_drift = self._velocities.view(complex)[..., 0].T
@@ -101,7 +101,7 @@ class Controller:
             self.aim(self._policy.waypoints(self.state(), self.memory))
         steer(self.setup.robot, self._robot, self._waypoint, self._pursuit_s >= 0, self._command)
         self._command[self._unseen_ticks > 0] = 0
-        return self._command
+        return in_bouts(self.setup.robot, self._command, self.tick)
 
 
 @kernel

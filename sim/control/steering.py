@@ -1,10 +1,12 @@
 """From a waypoint to a velocity command that keeps the robot's limits.
 
-A command is (vx, vy, turn rate) for a gantry, and (forward speed, 0, turn rate) for a differential drive.
+A command is (vx, vy, turn rate) for a gantry, and (forward speed, 0, turn rate) for a differential drive
+or a screen.
 """
 
 import cmath
 import math
+from functools import cache
 
 import numpy as np
 
@@ -17,13 +19,15 @@ WAYPOINT_GAIN = 2.5  # cm/s for each cm still to go
 BRAKING_MARGIN = 1.25
 GRAZE_CM = 0.1  # so slight an overshoot of the reach is steered out, without braking
 TURN_GAIN = 4.0  # rad/s for each rad still to turn
+BURST = 0.15  # the share of a bout after which it is fastest
+REST = 0.3  # the share of a bout, at its end, in which the lure stands
 
 
 def steer(robot: RobotConfig, pose: np.ndarray, waypoint: np.ndarray, go: np.ndarray, command: np.ndarray) -> None:
     """Update `command` (tanks, 3) in place. Where `go` is false, brake. The way goes round what is out of reach."""
     if not robot.reach.is_convex:
         waypoint = pose[:, :2] + robot.reach.way(pose, waypoint)
-    wheeled = robot.drive == "differential"
+    wheeled = robot.nonholonomic
     # Aim so that, after the delay and the braking distance, the lure is still within its reach.
     horizon_s = robot.latency_s + robot.max_speed_cm_s / robot.max_acceleration_cm_s2
     allowed = robot.reach.move(pose, _ahead(pose, waypoint, horizon_s, robot.max_speed_cm_s, wheeled))
@@ -34,10 +38,30 @@ def steer(robot: RobotConfig, pose: np.ndarray, waypoint: np.ndarray, go: np.nda
     _limit(command, pose, waypoint, go, allowed, horizon_s, wheeled, *limits)
 
 
+def in_bouts(robot: RobotConfig, command: np.ndarray, tick: int) -> np.ndarray:
+    """Smooth commands (tanks, 3) as a burst, a glide and a rest in each `bout_s`, within the same limits.
+
+    The mean over a bout stays the same until the burst reaches a limit.
+    """
+    if robot.bout_s is None:
+        return command
+    profile = _bout_profile(round(robot.bout_s / TICK_S))
+    limits = np.array([robot.max_speed_cm_s, 0, robot.max_turn_rad_s])
+    return (command * profile[tick % len(profile)]).clip(-limits, limits)
+
+
+@cache
+def _bout_profile(ticks: int) -> np.ndarray:
+    """The factor on the command in each tick of a bout. Its mean is 1."""
+    share = (np.arange(ticks) + 0.5) / ticks
+    profile = share * np.exp(-share / BURST) * (share < 1 - REST)
+    return profile / profile.mean()
+
+
 def _must_brake(robot: RobotConfig, pose: np.ndarray, command: np.ndarray) -> np.ndarray:
     """Which robots could only just stop within their reach, as when a bend has left them heading for a divider."""
     velocity = command[:, 0] + 1j * command[:, 1]
-    if robot.drive == "differential":
+    if robot.nonholonomic:
         velocity *= np.exp(1j * pose[:, 2])
     stopping_s = robot.latency_s + TICK_S + np.abs(velocity) / (2 * robot.max_acceleration_cm_s2)
     stop = pose[:, :2] + points(velocity * stopping_s * BRAKING_MARGIN)
