@@ -23,6 +23,22 @@ class TrialHealth(TypedDict):
     commands_skipped: int
     latency_ms: list[float] | None  # median and 99th percentile; None in lockstep
     miscounts: NotRequired[list[int]]  # the numbers of fish that were seen for a while in place of the right one
+    # Of a screen:
+    screen_hz: NotRequired[float]
+    screen_frames_dropped: NotRequired[int]
+    draw_latency_ms: NotRequired[list[float]]  # from a command to its first frame: median and 99th percentile
+
+
+class LureInfo(TypedDict):
+    """The kind of lure. A trial without this had a robot."""
+
+    kind: str  # "robot" or "screen"
+    # Of a screen:
+    look: NotRequired[dict[str, Any]]  # a `sim.config.LureLook`
+    bout_s: NotRequired[float | None]
+    picture_sha256: NotRequired[str | None]
+    light_delay_s: NotRequired[float]
+    light_delay_measured: NotRequired[bool]  # else it is assumed
 
 
 class RetrackingInfo(TypedDict):
@@ -62,6 +78,7 @@ class TrackInfo(TypedDict, total=False):
     calibration: dict[str, Any]
     scenery: dict[str, Any] | None  # a `hardware.vision.live_tracker.TrackerConfig`
     safety: dict[str, Any]
+    lure: LureInfo
     devices: dict[str, Any]
     mock: dict[str, Any]  # under "fish", the hidden model
     response_measured: bool

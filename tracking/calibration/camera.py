@@ -15,6 +15,7 @@ from tracking.common.settings import Settings
 from tracking.common.storage import read_json
 
 FORMAT = 1
+WATER_INDEX = 1.333  # refractive index
 _Row = tuple[float, float, float]
 _EDGE_POINTS = 32  # points along each wall, since a lens makes it curved
 
@@ -85,6 +86,13 @@ class Calibration(Settings):
         centre, nose = self.to_cm(np.vstack([poses_px[:, :2], ahead])).reshape(2, -1, 2)
         return np.column_stack([centre, np.arctan2(*(nose - centre).T[::-1])])
 
+    def lowered(self, depth_cm: float) -> Self:
+        """The calibration for the plane that lies under this much more water. Without a lens, it cannot be told."""
+        if not (self.lens and depth_cm):
+            return self
+        homography = raise_plane(np.array(self.homography), self.lens, -depth_cm)
+        return type(self)(resolution=self.resolution, homography=homography.tolist(), lens=self.lens)
+
     @cached_property
     def px_per_cm(self) -> float:
         """The scale at the tank's centre."""
@@ -118,6 +126,14 @@ def project(homography: np.ndarray, xy: np.ndarray) -> np.ndarray:
     """Apply a 3 x 3 homography to (n, 2) points."""
     projected = xy @ homography[:, :2].T + homography[:, 2]
     return projected[:, :2] / projected[:, 2:]
+
+
+def raise_plane(homography: np.ndarray, lens: Lens, raise_cm: float) -> np.ndarray:
+    """From a homography of undistorted pixels into one plane, that into the plane `raise_cm` of water above it."""
+    view = np.linalg.inv(homography @ lens.matrix)  # its columns: the tank's x and y, and its centre, from the camera
+    view /= np.sqrt(np.linalg.norm(view[:, :2], axis=0).prod()) * np.sign(view[2, 2])
+    view[:, 2] += np.cross(view[:, 0], view[:, 1]) * raise_cm / WATER_INDEX  # water looks shallower than it is
+    return np.linalg.inv(lens.matrix @ view)
 
 
 @kernel

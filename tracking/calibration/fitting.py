@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 import cv2
 import numpy as np
 
-from tracking.calibration.camera import Lens, project
-from tracking.calibration.targets import find_board, find_markers
+from tracking.calibration.camera import Lens, project, raise_plane
+from tracking.calibration.targets import find_board, find_markers, marker_centre
 from tracking.common.errors import InputError
 
 MIN_VIEWS, MAX_VIEWS = 8, 30
 NEW_VIEW = 0.04  # a view counts if the board is this fraction of the picture's width from every earlier view
-WATER_INDEX = 1.333  # refractive index
 _View = tuple[np.ndarray, np.ndarray]
 
 
@@ -64,9 +63,7 @@ def marker_centres(picture: np.ndarray, count: int, lens: Lens) -> np.ndarray:
         mirrored = len(find_markers(picture[:, ::-1].copy())) > len(found)
         hint = "the picture is mirrored; switch that off" if mirrored else "check their light, focus and white borders"
         raise InputError(f"cannot see marker {', '.join(missing)} of {count}: {hint}")
-    square = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]], np.float32)
-    views = [cv2.getPerspectiveTransform(square, lens.straighten(found[i]).astype(np.float32)) for i in range(count)]
-    return np.array([view[:2, 2] / view[2, 2] for view in views])
+    return np.array([marker_centre(found[i], lens) for i in range(count)])
 
 
 def fit_view(
@@ -76,17 +73,13 @@ def fit_view(
 
     With only four points none can be left out, so the error is None.
     """
-    homography = _fit_homography(straight_px, tank_cm)
+    homography = fit_homography(straight_px, tank_cm)
     centre = straight_px.mean(axis=0)
     origin, *steps = project(homography, centre + np.array([[0, 0], [1, 0], [0, 1]]))
     if np.linalg.det(np.array(steps) - origin) > 0:  # a picture's y runs down, and the tank's up
         raise InputError("these points are mirrored: seen from above, y must point a quarter turn to the left of x")
-    error_mm = _leave_one_out_mm(_fit_homography, straight_px, tank_cm) if len(tank_cm) > 4 else None
-
-    view = np.linalg.inv(homography @ lens.matrix)  # its columns: the tank's x and y, and its centre, from the camera
-    view /= np.sqrt(np.linalg.norm(view[:, :2], axis=0).prod()) * np.sign(view[2, 2])
-    view[:, 2] += np.cross(view[:, 0], view[:, 1]) * raise_cm / WATER_INDEX  # water looks shallower than it is
-    return np.linalg.inv(lens.matrix @ view), error_mm
+    error_mm = leave_one_out_mm(fit_homography, straight_px, tank_cm) if len(tank_cm) > 4 else None
+    return raise_plane(homography, lens, raise_cm), error_mm
 
 
 def fit_axes(own_cm: np.ndarray, tank_cm: np.ndarray) -> tuple[np.ndarray, float]:
@@ -100,10 +93,10 @@ def fit_axes(own_cm: np.ndarray, tank_cm: np.ndarray) -> tuple[np.ndarray, float
         )
     if np.linalg.det(axes[:, :2]) < 0:
         raise InputError("the gantry's axes are mirrored; invert one of them ($3, and $23 for homing)")
-    return axes, _leave_one_out_mm(_fit_affine, own_cm, tank_cm)
+    return axes, leave_one_out_mm(_fit_affine, own_cm, tank_cm)
 
 
-def _fit_homography(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+def fit_homography(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     homography = cv2.findHomography(source, target)[0]
     if homography is None or homography.shape != (3, 3) or np.linalg.cond(homography) > 1e10:
         raise InputError("too many of these points lie on a line; spread them round the tank")
@@ -114,7 +107,7 @@ def _fit_affine(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     return np.vstack([np.linalg.lstsq(np.column_stack([source, np.ones(len(source))]), target)[0].T, [0, 0, 1]])
 
 
-def _leave_one_out_mm(
+def leave_one_out_mm(
     fit: Callable[[np.ndarray, np.ndarray], np.ndarray], source: np.ndarray, target: np.ndarray
 ) -> float:
     """The RMS error in mm of predicting each point from a fit to the others."""

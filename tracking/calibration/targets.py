@@ -5,6 +5,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from tracking.calibration.camera import Lens
+
 SQUARES = (9, 6)
 MAX_MARKERS = 24  # the board's own markers are numbered from here
 MIN_CORNERS = 12
@@ -59,3 +61,10 @@ def find_markers(picture: np.ndarray) -> dict[int, np.ndarray]:
     return {
         int(number): np.reshape(points, (4, 2)).astype(float) for number, points in zip(numbers, corners, strict=True)
     }
+
+
+def marker_centre(corners_px: np.ndarray, lens: Lens) -> np.ndarray:
+    """The undistorted image coordinates of the centre of a marker with these corners."""
+    square = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]], np.float32)
+    view = cv2.getPerspectiveTransform(square, lens.straighten(corners_px).astype(np.float32))
+    return view[:2, 2] / view[2, 2]
