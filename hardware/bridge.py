@@ -15,6 +15,7 @@ import zmq.auth
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError, model_validator
 from zmq.auth.thread import ThreadAuthenticator
 
+from hardware.screen.messages import State
 from tracking.common.errors import InputError, RigError
 from tracking.track import Status
 
@@ -78,20 +79,27 @@ class RobotMessage(_Message):
     velocity_cm_s: _Point
     lure: bool = True  # whether it is in the tank
     video: Annotated[str, Field(pattern=r"^[\w-]{1,100}$")] | None = None  # the name to record under
+    # Of a lure on a screen: each state that lights it, or None for no lure, and from how many seconds after `time_s`.
+    drawn: list[tuple[FiniteFloat, State | None]] = []
+    drawn_is_sure: bool = True  # false while the display has a fault
+    scene: int = 0  # when this changes, the tracker learns the empty tank anew
 
 
 Message = PosesMessage | PreviewMessage | RobotMessage
 _READER: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="kind")])
 
 
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return False
+
+
 def check_address(address: str, keys: object) -> None:
     """Refuse a malformed address, and one beyond loopback that has no encryption keys."""
     if not (parts := re.fullmatch(r"tcp://([\w.-]+):(\d{1,5}|\*)", address)):
         raise InputError(f"cannot read {address!r} as an address; expected tcp://HOST:PORT")
-    with suppress(ValueError):
-        if ipaddress.ip_address(parts[1]).is_loopback:
-            return
-    if not keys:
+    if not (keys or is_loopback(parts[1])):
         raise InputError(f"{address} is not loopback, so it needs keys; run `robofish keys`, and set rig.bridge.keys")
 
 

@@ -20,6 +20,13 @@ class HoldReason(StrEnum):
     GROUP_NOT_SEEN = "group_not_seen"
     STALE_ODOMETRY = "stale_odometry"
     LURE_APART = "lure_apart"
+    DISPLAY_CLOSED = "display_closed"
+    DISPLAY_LOST = "display_lost"
+    DISPLAY_HIDDEN = "display_hidden"
+    DISPLAY_FROZEN = "display_frozen"
+    DISPLAY_NOT_FULL_SCREEN = "display_not_full_screen"
+    DISPLAY_RESIZED = "display_resized"
+    DISPLAY_REPLACED = "display_replaced"
 
     @property
     def text(self) -> str:
@@ -58,6 +65,13 @@ _HOLD_TEXTS = {
     HoldReason.GROUP_NOT_SEEN: "over half of the fish are not seen",
     HoldReason.STALE_ODOMETRY: "the robot does not say where it is",
     HoldReason.LURE_APART: "the lure is not above the robot",
+    HoldReason.DISPLAY_CLOSED: "the display's page is not open",
+    HoldReason.DISPLAY_LOST: "the connection to the display is lost",
+    HoldReason.DISPLAY_HIDDEN: "the display's page is hidden",
+    HoldReason.DISPLAY_FROZEN: "the display does not draw: its page is frozen, or its connection is slow",
+    HoldReason.DISPLAY_NOT_FULL_SCREEN: "the display is not in full screen, so its calibration does not hold",
+    HoldReason.DISPLAY_RESIZED: "the display's window was resized, turned or moved, so its calibration does not hold",
+    HoldReason.DISPLAY_REPLACED: "another browser has taken the display's place",
 }
 _HOLD_REMEDIES = {
     HoldReason.STALE_FRAME: "Check the camera's cable, and close other programs that keep the computer busy.",
@@ -67,6 +81,13 @@ _HOLD_REMEDIES = {
     HoldReason.GROUP_NOT_SEEN: "Look for the fish: they may be in their shelter, in glare or under a mask.",
     HoldReason.STALE_ODOMETRY: "Check the robot's cable and its power.",
     HoldReason.LURE_APART: "Put the lure on its magnet. If it often trails, lower the robot's acceleration.",
+    HoldReason.DISPLAY_CLOSED: "Open the display's address on the screen under the tank, and click the page.",
+    HoldReason.DISPLAY_LOST: "Check the display's network and its power. The page connects again by itself.",
+    HoldReason.DISPLAY_HIDDEN: "Bring the page to the front, and wake its screen.",
+    HoldReason.DISPLAY_FROZEN: "Reload the page, close other programs on its computer, and check its network.",
+    HoldReason.DISPLAY_NOT_FULL_SCREEN: "Click the page.",
+    HoldReason.DISPLAY_RESIZED: "Put it back as it was, or run `robofish calibrate` with `--step screen`.",
+    HoldReason.DISPLAY_REPLACED: "Close that page, and open the address in the first browser again.",
 }
 _STOP_TEXTS = {
     StopReason.FISH_FROZEN: "the fish has not moved for {seconds:g} s",

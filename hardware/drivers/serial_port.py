@@ -12,7 +12,7 @@ from tracking.common.errors import RigError
 
 logger = logging.getLogger(__name__)
 
-_MAX_LINE = 512
+_CABLE = "the link to the robot is gone ({}); check its cable"
 _WRITE_TIMEOUT_S = 1.0  # pyserial also counts the time for which a busy computer pauses us, so this cannot be short
 
 
@@ -41,10 +41,12 @@ def open_port(name: str, baud: int, timeout_s: float = 0.0) -> Iterator[Port]:
 
 
 class LineStream:
-    """Splits a port's bytes into lines, and turns its errors into `RigError`."""
+    """Splits a port's bytes into lines. Its errors become a `RigError` with the sentence `broken`."""
 
-    def __init__(self, port: Port) -> None:
+    def __init__(self, port: Port, max_line: int = 512, broken: str = _CABLE) -> None:
         self._port = port
+        self._max_line = max_line
+        self._broken = broken
         self._partial_line = b""
 
     def read(self) -> list[str]:
@@ -52,16 +54,12 @@ class LineStream:
         try:
             *lines, partial_line = (self._partial_line + self._port.read(4096)).split(b"\n")
         except OSError as error:
-            raise _link_error(error) from None
-        self._partial_line = partial_line[-_MAX_LINE:]
+            raise RigError(self._broken.format(error)) from None
+        self._partial_line = partial_line[-self._max_line :]
         return [text for line in lines if (text := line.decode("ascii", "replace").strip())]
 
     def write(self, data: bytes) -> None:
         try:
             self._port.write(data)
         except OSError as error:
-            raise _link_error(error) from None
-
-
-def _link_error(error: OSError) -> RigError:
-    return RigError(f"the link to the robot is gone ({error}); check its cable")
+            raise RigError(self._broken.format(error)) from None

@@ -12,7 +12,8 @@ import numpy as np
 
 from hardware.bridge import PosesMessage, RobotMessage
 from hardware.devices import Robot
-from hardware.loop.localization import MAX_ODOMETRY_AGE_S, DiffDriveEKF, GantryLocalizer
+from hardware.loop.localization import MAX_ODOMETRY_AGE_S, GantryLocalizer
+from hardware.loop.lures import Lure
 from hardware.loop.subscriber import Clock, PoseSubscriber, WallClock
 from hardware.reasons import EarlyEnd, HoldReason, StopReason
 from sim.config import Setup
@@ -67,18 +68,25 @@ class Rig:
     """The robot, the tracker's poses and the clock, advanced together by `tick`."""
 
     def __init__(
-        self, setup: Setup, clock: Clock, subscriber: PoseSubscriber, robot: Robot, localizer: GantryLocalizer
+        self,
+        setup: Setup,
+        clock: Clock,
+        subscriber: PoseSubscriber,
+        robot: Robot,
+        localizer: GantryLocalizer,
+        lure: Lure | None = None,
     ) -> None:
         self.setup = setup
         self._clock = clock
         self.subscriber = subscriber
         self.robot = robot
         self.localizer = localizer
+        self.lure_kind = lure or Lure()
         self._requests: SimpleQueue[TrialEnded | int | None] = SimpleQueue()  # a stop, or the prompt of a go
         self._prompts = count(1)
         self.realtime = isinstance(clock, WallClock)
-        # What the camera shows is this much older than its stamp says.
-        self.camera_lag_s = max(setup.robot.latency_s - ROBOT_DELAY_S, 0.0)
+        # What the camera shows is this much older than its stamp says. A drawn lure's light delay includes that.
+        self.camera_lag_s = max(setup.robot.latency_s - ROBOT_DELAY_S, 0.0) * self.lure_kind.on_magnet
         self._skipped = 0
         self.now = 0.0
         self.frames: list[PosesMessage] = []  # those that arrived in this tick
@@ -114,6 +122,7 @@ class Rig:
         self.go = False
         self.localizer.update(self.robot.poll(self.now), self.now)
         self.frames = self.subscriber.take(frame)
+        self.lure_kind.update(self.now, self.frames, self.lure)
         if self.lure and (seen := self.lure_cm()) is not None:
             self.localizer.correct(seen, self.now - self.frames[-1].time_s + self.camera_lag_s)
         if interruptible and self.subscriber.fault:
@@ -145,9 +154,8 @@ class Rig:
 
         def seen() -> bool:
             lure = self.lure_cm()
-            return bool(self.frames and not self.lure) or bool(
-                lure and math.dist(lure, self.localizer.pose[:2]) < within_cm
-            )
+            in_place = lure and math.dist(lure, self.localizer.pose[:2]) < within_cm
+            return bool(in_place if self.lure else self.frames) and not self.lure_kind.fault
 
         return self.wait(seconds, seen)
 
@@ -187,7 +195,7 @@ class Rig:
         target = limits.reach.clamp(np.array([xy_cm[:2]]))
         command = np.zeros((1, 3))
         stale_ticks = 0
-        close_cm = 0.5 if isinstance(self.localizer, DiffDriveEKF) else 0.2
+        close_cm = 0.5 if limits.nonholonomic else 0.2
         self.tick()
         way_cm = math.hypot(*limits.reach.way(self.localizer.pose[None], target)[0])
         deadline = self.now + 10 + 3 * max(*self.setup.tank.size_cm, way_cm) / limits.max_speed_cm_s
@@ -222,5 +230,6 @@ class Rig:
             velocity_cm_s=self.localizer.velocity.tolist() if known else (0, 0),
             lure=self.lure,
             video=self.video,
+            **self.lure_kind.for_tracker(self.now),
         )
         self.subscriber.send(state)

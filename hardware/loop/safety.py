@@ -130,7 +130,7 @@ class SafetyMonitor:
                 if fish and math.dist(fish[:2], self._fish_cm[i]) > FROZEN_CM * rig.setup.animal.length_factor:
                     self._fish_cm[i] = fish[:2]
                     self._fish_moved_s = rig.now
-        if rig.lure and (lure := rig.lure_cm()):
+        if rig.lure and rig.lure_kind.on_magnet and (lure := rig.lure_cm()):
             ages_s = rig.now - rig.frames[-1].time_s + np.array([[0], [0.5], [1]]) * rig.camera_lag_s
             self._apart_cm = min(
                 math.dist(lure, robot) for robot in rig.localizer.pose[:2] - rig.localizer.velocity * ages_s
@@ -151,6 +151,8 @@ class SafetyMonitor:
         latest = self._rig.subscriber.latest
         if latest is None or camera_is_stale(rig):
             return HoldReason.STALE_FRAME
+        if rig.lure_kind.fault:  # first, since another picture on a screen can look like a hand
+            return rig.lure_kind.fault
         if latest.intruded:
             return HoldReason.HAND_IN_VIEW
         lure_seen, *fish_seen = (

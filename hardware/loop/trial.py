@@ -55,6 +55,8 @@ class TrialRunner:
         self._journal = journal
         self._phases = phases
         self._safety = safety
+        self._drawn_s = rig.now  # of the newest frame of a screen that is in the journal
+        self._events = len(rig.lure_kind.events)  # how many of them are not for this trial's journal, or are in it
         self.early_end: EarlyEnd | None = None
 
     def run(
@@ -71,8 +73,10 @@ class TrialRunner:
                 if not rig.wait(ACKNOWLEDGE_S, lambda: rig.frames and rig.frames[-1].video == video):
                     raise RigError("the tracker sends no frames, or does not start its video; check the camera")
                 self._acclimate()
-                self._journal.frames(rig.frames)
+                self._record()
                 if not rig.wait_for_lure(self._safety.magnet_cm, self._safety.lost_s):
+                    if fault := rig.lure_kind.fault:
+                        raise Stopped.because(StopReason.HOLD_TIMEOUT, seconds=self._safety.lost_s, hold=fault)
                     blind = camera_is_stale(rig)
                     raise Stopped.because(StopReason.NO_FRAMES if blind else StopReason.LURE_NOT_IN_PLACE)
                 release()
@@ -97,9 +101,20 @@ class TrialRunner:
         self._rig.set_activity(activity)
         self._journal.phase(self._rig.now, activity.phase)
 
+    def _record(self) -> None:
+        """Record this tick's camera frames, and what a screen has drawn and reported."""
+        lure = self._rig.lure_kind
+        self._journal.frames(self._rig.frames)
+        for frame in lure.drawn_since(self._drawn_s):
+            self._journal.drawn(frame, lure.light_delay_s)
+            self._drawn_s = frame.time_s
+        for time_s, text in lure.events[self._events :]:
+            self._journal.event(time_s, text)
+            self._events += 1
+
     def _record_and_tick(self) -> None:
         """Record this tick's frames, and advance one tick without driving."""
-        self._journal.frames(self._rig.frames)
+        self._record()
         self._rig.tick()
 
     def _acclimate(self) -> None:
@@ -107,6 +122,8 @@ class TrialRunner:
         self._begin_phase(RigActivity(TrialPhase.ACCLIMATE, until_s=end_s))
         while self._rig.now < end_s:
             self._record_and_tick()
+            self._rig.hold = self._rig.lure_kind.fault
+        self._rig.hold = None
 
     def _wait_for_emergence(self) -> None:
         """Wait until the fish have emerged, or until the operator's go with at least half of them in view."""
@@ -126,6 +143,8 @@ class TrialRunner:
             if not by_key and (ticks_all_out >= EMERGED_TICKS or ticks_half_out >= patience):
                 return
             if rig.now > end_s:
+                if fault := rig.lure_kind.fault:
+                    raise Stopped.because(StopReason.HOLD_TIMEOUT, seconds=phases.timeout_s, hold=fault)
                 if causes.current == HoldReason.STALE_FRAME:
                     reason = StopReason.NO_FRAMES
                 elif by_key and not got_go:
@@ -142,6 +161,7 @@ class TrialRunner:
                 ticks_all_out = ticks_all_out + 1 if out == fish else 0
                 ticks_half_out = ticks_half_out + 1 if out >= quorum(fish) else 0
             cause = causes.add(self._obstacle())
+            rig.hold = rig.lure_kind.fault
             if got_go and not ticks_half_out:
                 text = f"Go was given, but the run waits: {cause.text}."
                 rig.set_activity(RigActivity(TrialPhase.RELEASE, text, end_s, remedy=cause.remedy))
@@ -152,6 +172,8 @@ class TrialRunner:
         latest = rig.subscriber.latest
         if latest is None or camera_is_stale(rig):
             return HoldReason.STALE_FRAME
+        if rig.lure_kind.fault:
+            return rig.lure_kind.fault
         if latest.intruded:
             return HoldReason.HAND_IN_VIEW
         if rig.lure and latest.status[0] != Status.MEASURED:
@@ -163,7 +185,7 @@ class TrialRunner:
         rig = self._rig
         shelter = self._phases.shelter
         fish = rig.frames[-1].measured_fish()
-        if rig.frames[-1].intruded or not fish or (rig.lure and rig.lure_cm() is None):
+        if rig.frames[-1].intruded or rig.lure_kind.fault or not fish or (rig.lure and rig.lure_cm() is None):
             return 0
         return len(fish) if anywhere or not shelter else int((shelter.wall(np.array(fish))[0] < 0).sum())
 
@@ -191,7 +213,7 @@ class TrialRunner:
                 sent = rig.drive(command)
                 latency_s = now_s() - (latest.read_s or 0) if rig.frames and rig.realtime else math.nan
             finally:
-                self._journal.frames(rig.frames)
+                self._record()
             if rig.robot.unwinding and not was_unwinding:
                 self._journal.event(rig.now, UNWOUND)
                 logger.info("%s", UNWOUND)

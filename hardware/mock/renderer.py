@@ -1,6 +1,7 @@
 """Render what an overhead camera sees of a backlit tank."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
@@ -88,15 +89,25 @@ class TankRenderer:
         time_s: float = 0.0,
         hand_cm: np.ndarray | tuple[float, float] | None = None,
         base_cm: np.ndarray | tuple[float, float] | None = None,
+        screen: Callable[[np.ndarray, Calibration], None] | None = None,
     ) -> np.ndarray:
-        """A grey frame of (k, 3) poses, the lure first. Its base lies at `base_cm`, or else under it."""
+        """A grey frame of (k, 3) poses, the lure first. Its base lies at `base_cm`, or else under it.
+
+        A `screen` is given the frame of the empty tank, to shine into. All poses are then of fish.
+        """
         poses = np.asarray(poses_cm, float).reshape(-1, 3)
+        if base_cm is None and len(poses) and not screen:
+            base_cm = poses[0, :2]
         if self._flaws:
             frame = self._background(time_s)
             shapes = self._shapes_with_flaws(poses, time_s, base_cm)
         else:
             frame = self._empty - np.uint8(_ZERO)
             shapes = [_Shape(self._body, _BODY_SHADE, *pose) for pose in poses.tolist()]
+        if screen:
+            frame += np.minimum(255 - frame, _ZERO)
+            screen(frame, self._calibration)
+            frame -= np.minimum(frame, _ZERO)
         self._draw_shapes(frame, shapes)
         if hand_cm is not None:
             self._draw_hand(frame, np.asarray(hand_cm, float))
@@ -133,8 +144,8 @@ class TankRenderer:
         """The bodies as rippling water shows them, with their reflections, the lure's base and the rings about it."""
         shapes = []
         phase = math.tau * time_s / _RIPPLE_S
-        if base_cm is not None or len(poses):
-            x, y = poses[0, :2] if base_cm is None else base_cm
+        if base_cm is not None:
+            x, y = base_cm
             shapes += [_Shape(self._base, _BASE_SHADE, x, y), _Shape(self._rings, _RING_SHADE * math.sin(phase), x, y)]
         for (x, y, heading), gap, (nx, ny) in zip(poses.tolist(), *self._tank.wall(poses), strict=True):
             x, y = x + _REFRACTION_CM * math.sin(phase + y), y + _REFRACTION_CM * math.cos(phase + x)

@@ -7,26 +7,43 @@ import numpy as np
 from hardware.devices import Robot
 from hardware.drivers.diff_drive import DiffDriveDriver
 from hardware.drivers.gantry import GantryDriver
-from hardware.mock.machines import CHASSIS, MockDiffDrive, MockGantry
+from hardware.mock.machines import MockDiffDrive, MockGantry
+from hardware.mock.screen import MockScreen, MockScreenConfig, true_view
+from hardware.screen.display import Display
+from hardware.screen.driver import ScreenDriver
+from hardware.screen.messages import Scene
 from sim.config import Setup
 from tracking.track import TICK_S
 
 
-class MockRobot:
-    """Acts as the driver's serial `Port`, and keeps simulated time."""
+class MockPort:
+    """A serial `Port` to a mock machine in the same process."""
 
-    def __init__(self, setup: Setup, machine: MockGantry | MockDiffDrive | None = None) -> None:
-        wheeled = setup.robot.drive == "differential"
-        self.machine = machine or (MockDiffDrive(np.random.default_rng(0)) if wheeled else MockGantry(setup))
-        chassis = self.machine.chassis if isinstance(self.machine, MockDiffDrive) else CHASSIS
-        self.robot: Robot = DiffDriveDriver(self, chassis) if wheeled else GantryDriver(self, setup.robot)
-        self.now = 0.0
+    def __init__(self, machine: MockGantry | MockDiffDrive | MockScreen) -> None:
+        self.machine = machine
 
     def write(self, data: bytes, /) -> None:
         self.machine.firmware.receive(data)
 
     def read(self, size: int = 0, /) -> bytes:
         return self.machine.firmware.transmit()
+
+
+class MockRobot(MockPort):
+    """Acts as the driver's serial `Port`, and keeps simulated time."""
+
+    def __init__(self, setup: Setup, machine: MockGantry | MockDiffDrive | MockScreen | None = None) -> None:
+        super().__init__(machine or _machine(setup))
+        self.robot: Robot
+        if isinstance(self.machine, MockScreen):
+            scene = Scene(view=true_view(setup.tank).tolist())
+            self.robot = ScreenDriver(Display(self, scene), setup)
+            self._place = self.robot.place
+        else:
+            wheels = self.machine if isinstance(self.machine, MockDiffDrive) else None
+            self.robot = DiffDriveDriver(self, wheels.chassis) if wheels else GantryDriver(self, setup.robot)
+            self._place = self.machine.place
+        self.now = 0.0
 
     def tick(self) -> None:
         self.machine.advance(TICK_S)
@@ -42,5 +59,12 @@ class MockRobot:
     def start_at(self, pose: np.ndarray) -> None:
         """Connect, put the robot at this pose, and wait for it to be reported there."""
         self.run_procedure(self.robot.connect())
-        self.machine.place(pose)
+        self._place(pose)
         self.run_procedure(iter(range(5)))
+
+
+def _machine(setup: Setup) -> MockGantry | MockDiffDrive | MockScreen:
+    rng = np.random.default_rng(0)
+    if setup.robot.kind == "screen":
+        return MockScreen(setup.tank, MockScreenConfig(), rng)
+    return MockDiffDrive(rng) if setup.robot.drive == "differential" else MockGantry(setup)

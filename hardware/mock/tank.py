@@ -1,6 +1,7 @@
 """The mock tank: a robot, its lure and the fish of a hidden model, which the rig sees only through the camera."""
 
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -8,7 +9,9 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from hardware.loop.localization import Axes
 from hardware.mock.machines import ALIGNED, MISALIGNED, MockDiffDrive, MockGantry
 from hardware.mock.optics import true_calibration
+from hardware.mock.page import PageFault
 from hardware.mock.renderer import TankRenderer
+from hardware.mock.screen import MockScreen, MockScreenConfig
 from sim.config import MAX_FISH, Setup
 from sim.fish.batch import FishBatch
 from sim.fish.model import FishModel
@@ -24,7 +27,8 @@ _DISTORTION = -0.12
 _LURE_LAG_S = 0.04  # the lure lags its magnet: 0.8 cm at 20 cm/s
 
 
-FaultKind = Literal["stall", "hide", "hand", "magnet", "cable", "restart"]
+RobotFault = Literal["magnet", "restart"]
+FaultKind = Literal["stall", "hide", "hand", "cable", RobotFault, PageFault]
 
 
 class Fault(Settings):
@@ -44,6 +48,7 @@ class MockTankConfig(Settings):
     flaws: bool = False  # a tilted, distorting camera, bad light, a misaligned gantry, and a lure that lags
     firmware: Literal["grbl", "grblhal", "fluidnc"] = "grbl"
     faults: tuple[Fault, ...] = ()
+    screen: MockScreenConfig = Field(MockScreenConfig(), exclude_if=lambda screen: screen == MockScreenConfig())
 
     def calibration(self, tank: Tank) -> Calibration:
         """The mock camera's exact calibration."""
@@ -66,11 +71,7 @@ class MockTank:
         self.config = config
         self._rng = np.random.default_rng(0)
         calibration = config.calibration(setup.tank)
-        self.machine: MockGantry | MockDiffDrive = MockDiffDrive(self._rng)
-        if setup.robot.drive == "gantry":
-            self.machine = MockGantry(setup, config.axes, config.firmware)
-        elif not setup.tank.is_convex:
-            self.machine.place(np.r_[middle(setup.tank), self.machine.pose[2]])
+        self.machine = self._machine()
         self._hand_cm = np.zeros(2) if setup.tank.is_convex else middle(setup.tank)
         self._renderer = TankRenderer(setup.tank, calibration, body_cm, self._rng, config.flaws)
         self._before = self.poses = self.machine.pose[None]  # the lure, then any fish
@@ -106,12 +107,43 @@ class MockTank:
         self._ticks += 1
         since_s = self._ticks * TICK_S + 1e-9
         faults = [f for f in self.config.faults if self._fish_batch and f.at_s <= since_s < f.at_s + f.seconds]
-        before = self.faults
-        self.faults = {fault.what for fault in faults}
+        self._inject({fault.what for fault in faults})
         self._hidden = max((fault.fish for fault in faults if fault.what == "hide"), default=0)
-        if "restart" in self.faults - before:
+        lure = self._lure_pose(self.machine.pose if robot is None else robot)
+        self._before = self.poses
+        self.poses = lure
+        if self._fish_batch:
+            # A lone fish without a lure gets a neighbour far beyond the wall.
+            neighbour = lure if self._shows_lure() else np.array([[100 * max(self._setup.tank.size_cm), 0, 0]])
+            self._fish_batch.advance(neighbour[: self._lures])
+            self.poses = np.vstack([lure, self._fish_batch.poses])
+
+    def render(self, time_s: float, ago_s: float) -> np.ndarray:
+        """Render the frame for `time_s`, which lies `ago_s` (up to a tick) before the current state."""
+        change = self.poses - self._before
+        change[:, 2] = wrap(change[:, 2])
+        poses = (self.poses - change * ago_s / TICK_S)[: max(len(self.poses) - self._hidden, 1)]
+        return self._paint(poses, time_s, ago_s, self._hand_cm if "hand" in self.faults else None)
+
+    def _machine(self) -> Any:
+        """What moves the lure."""
+        if self._setup.robot.drive == "gantry":
+            return MockGantry(self._setup, self.config.axes, self.config.firmware)
+        machine = MockDiffDrive(self._rng)
+        if not self._setup.tank.is_convex:
+            machine.place(np.r_[middle(self._setup.tank), machine.pose[2]])
+        return machine
+
+    def _inject(self, faults: set[FaultKind]) -> None:
+        if "restart" in faults - self.faults:
             self.machine.firmware.restart()
-        robot = self.machine.pose if robot is None else robot
+        self.faults = faults
+
+    def _shows_lure(self) -> bool:
+        return self.lure
+
+    def _lure_pose(self, robot: np.ndarray) -> np.ndarray:
+        """The lure's pose (1, 3) at the end of a tick, given the robot's."""
         last = self.poses[0]
         # Between trials, as after homing, the operator lifts the lure over any wall onto its magnet.
         lure = self._setup.tank.move((last if self._fish_batch else robot)[None], robot[None], 1.0)
@@ -122,17 +154,34 @@ class MockTank:
             lure[0, 2] = np.angle(swivel(np.exp(1j * last[2]), dx, dy, self._setup.animal.body_cm))
         if "magnet" in self.faults:
             lure[0] = last
-        self._before = self.poses
-        self.poses = lure
-        if self._fish_batch:
-            # A lone fish without a lure gets a neighbour far beyond the wall.
-            neighbour = lure if self.lure else np.array([[100 * max(self._setup.tank.size_cm), 0, 0]])
-            self._fish_batch.advance(neighbour[: self._lures])
-            self.poses = np.vstack([lure, self._fish_batch.poses])
+        return lure
 
-    def render(self, time_s: float, ago_s: float) -> np.ndarray:
-        """Render the frame for `time_s`, which lies `ago_s` (up to a tick) before the current state."""
-        change = self.poses - self._before
-        change[:, 2] = wrap(change[:, 2])
-        poses = (self.poses - change * ago_s / TICK_S)[0 if self.lure else 1 : max(len(self.poses) - self._hidden, 1)]
-        return self._renderer.paint(poses, time_s, self._hand_cm if "hand" in self.faults else None)
+    def _paint(self, poses: np.ndarray, time_s: float, ago_s: float, hand_cm: np.ndarray | None) -> np.ndarray:
+        return self._renderer.paint(poses[0 if self.lure else 1 :], time_s, hand_cm)
+
+
+class MockScreenTank(MockTank):
+    """A mock tank on a screen. Its fish see the lure where the screen truly shows it."""
+
+    def __init__(
+        self, setup: Setup, model: FishModel, config: MockTankConfig, body_cm: float, real_page: bool = False
+    ) -> None:
+        self._real_page = real_page
+        super().__init__(setup, model, config, body_cm)
+
+    def _machine(self) -> MockScreen:
+        return MockScreen(self._setup.tank, self.config.screen, self._rng, self._real_page)
+
+    def _inject(self, faults: set[FaultKind]) -> None:
+        if faults != self.faults:
+            self.machine.inject(faults)
+        self.faults = faults
+
+    def _shows_lure(self) -> bool:
+        return self.machine.shows_lure
+
+    def _lure_pose(self, robot: np.ndarray) -> np.ndarray:
+        return robot[None]
+
+    def _paint(self, poses: np.ndarray, time_s: float, ago_s: float, hand_cm: np.ndarray | None) -> np.ndarray:
+        return self._renderer.paint(poses[1:], time_s, hand_cm, screen=partial(self.machine.shine, ago_s=ago_s))

@@ -22,6 +22,7 @@ import numpy as np
 from hardware.bridge import PosesMessage
 from hardware.clock import now_s
 from hardware.reasons import EarlyEnd
+from hardware.screen.messages import Drawn
 from sim.config import Setup
 from tracking.common.errors import InputError, RigError, WriteError
 from tracking.common.storage import check_format, sync_folder, writing
@@ -38,6 +39,7 @@ def line_layouts(fish: int) -> dict[str, dict[str, int]]:
     return {
         "frame": {"sequence": 1, "time_s": 1, "poses": 3 * agents, "status": agents, "touching": 1, "video_dropped": 1},
         "tick": {"time_s": 1, "frame": 1, "held": 1, "robot": 3, "goal": 2, "command": 3, "sent": 3, "latency_s": 1},
+        "drawn": {"time_s": 1, "pose": 3, "tail": 1, "frame_s": 1, "command_s": 1},
     }
 
 
@@ -97,6 +99,10 @@ class Journal:
         """Record one tick, in which the controller got the latest frame and the odometry pose `robot`."""
         commands = *command.tolist(), *(command * sent).tolist()
         self._add("tick", time_s, self._frames - 1, held, *robot.tolist(), *goal, *commands, latency_s)
+
+    def drawn(self, frame: Drawn, light_delay_s: float) -> None:
+        """Record one frame of a screen: when it lit up, the lure in it, and when it was drawn and commanded."""
+        self._add("drawn", frame.time_s + light_delay_s, *frame.state or (np.nan,) * 4, frame.time_s, frame.command_s)
 
     def behind_model(self, distance_cm: float) -> None:
         """Record the lure's distance from the model fish that steers it."""
@@ -172,6 +178,7 @@ class JournalContents:
     header: dict[str, Any]
     frames: dict[str, np.ndarray]  # by `line_layouts`
     ticks: dict[str, np.ndarray]
+    drawn: dict[str, np.ndarray]
     phases: list[tuple[float, str]]
     events: list[tuple[float, str]]
     miscounts: list[tuple[float, int]]
@@ -210,13 +217,14 @@ def read_entries(path: Path) -> JournalContents | None:
                     raise InputError(f"{path} is damaged in line {number}; keep a copy, then {advice}") from None
     if not numbers["frame"] or not others["header"]:
         return None
-    frames, ticks = (_columns(np.array(numbers[kind]), layouts[kind]) for kind in ("frame", "tick"))
+    frames, ticks, drawn = (_columns(np.array(numbers[kind]), layouts[kind]) for kind in ("frame", "tick", "drawn"))
     has_end = bool(others["end"])
     early_end = EarlyEnd.from_stored(*others["end"][0][:3]) if has_end and others["end"][0][0] is not None else None
     return JournalContents(
         others["header"][0][0],
         frames,
         ticks,
+        drawn,
         others["phase"],
         others["event"],
         others["miscount"],

@@ -10,8 +10,9 @@ from hardware.controller import controller_poses
 from hardware.phases import TrialPhase
 from hardware.reasons import EarlyEnd, StopReason, describe_miscount
 from hardware.recording.journal import JournalContents, read_entries
+from hardware.screen.display import refresh_rate
 from sim.config import RobotResponse, Setup
-from sim.identification import measure_response
+from sim.identification import measure_delay, measure_response
 from sim.trials.rollouts import ClosedLoopSpec, TrialConditions, agents_of
 from tracking.common.errors import InputError
 from tracking.resample import MAX_SPEED_CM_S
@@ -68,13 +69,18 @@ def _track(entries: JournalContents, path: Path, unwritten_end: EarlyEnd | None)
         arrays={f"tick_{name}": values for name, values in ticks.items()}
         | {"frame_sequence": frames["sequence"].astype(int), "frame_touching": frames["touching"].astype(bool)},
     )
+    drawn = {name: values - zero_s * name.endswith("_s") for name, values in entries.drawn.items()}
+    track.arrays |= {f"drawn_{name}": values for name, values in drawn.items() if len(values)}
     if ticks["held"].all():
         return track
     _mark_run(track, ticks)
     if entries.behind_model:
         track.arrays["behind_model_cm"] = np.array(entries.behind_model, np.float32)[:, 0]
     response = trial_response(setup, ticks, time_s, track.poses)
-    track.info |= {"response_measured": response is not None, "health": _health(track, entries, setup)}
+    health = _health(track, entries, setup) | _screen_health(drawn, ticks)
+    if response and "screen_hz" in health:
+        response = response.model_copy(update={"refresh_hz": health["screen_hz"]})
+    track.info |= {"response_measured": response is not None, "health": health}
     first = int(ticks["held"].argmin())
     seen = track.poses[ticks["frame"][first]]
     start = controller_poses(seen, ticks["robot"][first])
@@ -124,6 +130,9 @@ def trial_response(
 ) -> RobotResponse | None:
     """Fit how the lure in `poses` (frames, agents, 3) followed the ticks' commands; None if no fit is possible."""
     seen = np.where(ticks["held"][:, None], np.nan, poses[ticks["frame"], 0, :2])
+    if setup.robot.kind == "screen":
+        delay_s = measure_delay(ticks["time_s"], ticks["robot"][:, :2], ticks["time_s"], seen)
+        return None if delay_s is None else setup.robot.response.model_copy(update={"delay_s": delay_s})
     if setup.robot.drive == "differential":  # compare the distance driven, as the command is along the chassis
         heading = ticks["robot"][1:, 2] - np.diff(ticks["robot"][:, 2]) / 2
         distance = (np.diff(seen @ [1, 1j]) * np.exp(-1j * heading)).real
@@ -155,3 +164,18 @@ def _health(track: Track, entries: JournalContents, setup: Setup) -> dict[str, A
         "latency_ms": np.percentile(latency_ms, [50, 99]).round(2).tolist() if len(latency_ms) else None,
     }
     return health | ({"miscounts": sorted({seen for _, seen in entries.miscounts})} if entries.miscounts else {})
+
+
+def _screen_health(drawn: dict[str, np.ndarray], ticks: dict[str, np.ndarray]) -> dict[str, Any]:
+    """The figures of `TrialHealth` for a screen, over the run phase; none for a robot."""
+    run = (ticks["time_s"][0] <= drawn["command_s"]) & (drawn["command_s"] <= ticks["time_s"][-1])
+    if run.sum() < 3:
+        return {}
+    refresh_hz, dropped = refresh_rate(drawn["frame_s"][run])
+    command_s, first = np.unique(drawn["command_s"][run], return_index=True)
+    waits_ms = 1000 * (drawn["frame_s"][run][first] - command_s).clip(0)
+    return {
+        "screen_hz": round(max(refresh_hz, 1.0), 2),
+        "screen_frames_dropped": dropped,
+        "draw_latency_ms": np.percentile(waits_ms, [50, 99]).round(2).tolist(),
+    }

@@ -1,16 +1,20 @@
 """Run a recorded trial again through the tracker, the controller or the mock robot."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
 
+from hardware.bridge import RobotMessage
 from hardware.controller import LiveController
+from hardware.loop.lures import HINT_S
 from hardware.mock.robot import MockRobot
 from hardware.recording.video_recorder import frames_file
-from hardware.vision.live_tracker import LiveTracker, TrackerConfig
+from hardware.vision.live_tracker import TrackerConfig
+from hardware.vision.screen_tracker import tracker_for
 from sim.config import Setup
 from sim.control.policy import Policy
 from sim.trials.rollouts import RecordedPaths
@@ -77,14 +81,30 @@ def track_again(track: Track, video: Path) -> Track:
     rows = {sequence: row for row, sequence in enumerate(log["frame_sequence"].tolist())}
     robot = np.column_stack([np.interp(track.time_s, log["tick_time_s"], log["tick_robot"][:, i]) for i in (0, 1)])
     lure = bool(track.status[:, 0].any())
-    live_tracker = LiveTracker(tracker_config)
+    live_tracker = tracker_for(tracker_config)
     poses = np.full_like(track.poses, np.nan)
     status = np.full_like(track.status, Status.MISSING)
     for sequence, (_, pixels) in zip(sequences, Video(video), strict=False):  # a kill can leave either one frame short
         if (row := rows.get(sequence)) is not None:
             pixels = cv2.resize(pixels, tracker_config.calibration.resolution)
-            poses[row], status[row], *_ = live_tracker.track(
-                pixels, track.time_s[row], robot[row] if lure else None, lure
-            )
+            time_s = track.time_s[row]
+            state = {"position_cm": robot[row], "velocity_cm_s": (0, 0), "lure": lure, **_drawn_around(track, row)}
+            message = RobotMessage(sequence=sequence, time_s=time_s, **state)
+            poses[row], status[row], *_ = live_tracker.track_frame(pixels, time_s, message)
+    if tracker_config.screen:  # the lure's track is what the display drew
+        poses[:, 0], status[:, 0] = track.poses[:, 0], track.status[:, 0]
     original = {"trial": track.typed_info["source"], "fingerprint": track.fingerprint(), "video_sha256": sha256(video)}
     return replace(track, poses=poses, status=status, info=track.info | {"tracked_again": original})
+
+
+def _drawn_around(track: Track, row: int) -> dict[str, Any]:
+    """The fields of a `RobotMessage` that say what a screen showed at about the time of this frame."""
+    log = track.arrays
+    if "drawn_time_s" not in log:
+        return {}
+    first, last = np.searchsorted(log["drawn_time_s"], track.time_s[row] + np.array([-HINT_S, HINT_S]))
+    near = slice(max(first - 1, 0), last)
+    states = np.column_stack([log["drawn_pose"][near], log["drawn_tail"][near]]).tolist()
+    after_s = log["drawn_time_s"][near] - track.time_s[row]
+    drawn = [(s, None if math.isnan(state[0]) else state) for s, state in zip(after_s.tolist(), states, strict=True)]
+    return {"drawn": drawn, "drawn_is_sure": bool(track.status[row, 0])}

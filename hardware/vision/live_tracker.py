@@ -3,12 +3,22 @@
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import Field
 
+from hardware.bridge import RobotMessage
+from hardware.screen.sprites import Sprites
 from tracking.calibration.camera import Calibration
 from tracking.common.settings import Settings
 from tracking.tank import TankField
 from tracking.track import Status
 from tracking.tracker.tracker import Tracker, warm_up
+
+
+class ScreenLook(Settings):
+    """What the camera may see of a lure on a screen."""
+
+    sprites: Sprites
+    below_fish_cm: float
 
 
 class TrackerConfig(Settings):
@@ -20,6 +30,7 @@ class TrackerConfig(Settings):
     light: bool = False  # the animals are lighter than the tank
     masks: tuple[TankField, ...] = ()
     fish: int = 1
+    screen: ScreenLook | None = Field(None, exclude_if=lambda screen: screen is None)
 
 
 class TrackedFrame(NamedTuple):
@@ -47,6 +58,14 @@ class LiveTracker:
         self._tracker: Tracker | None = None
         self._in_view_first = list(range(1 + tracker_config.fish))  # the tracker's animals, for frames without odometry
 
+    def track_frame(self, pixels: np.ndarray, time_s: float, robot: RobotMessage | None) -> TrackedFrame:
+        """Track one grey frame, given the controller's newest message."""
+        expected = None
+        if robot and robot.position_cm and robot.lure:
+            ahead_s = min(time_s - robot.time_s, 0.2)
+            expected = np.add(robot.position_cm, np.multiply(robot.velocity_cm_s, ahead_s))
+        return self.track(pixels, time_s, expected, robot is None or robot.lure)
+
     def track(self, pixels: np.ndarray, time_s: float, robot_cm: np.ndarray | None, lure: bool = True) -> TrackedFrame:
         """Track one grey frame. `robot_cm` is where the odometry expects the lure.
 
@@ -54,7 +73,7 @@ class LiveTracker:
         """
         self._calibration.check(pixels)
         config = self._tracker_config
-        self._tracker = self._tracker or Tracker(pixels, 1 + config.fish, self._body_px, self.area, light=config.light)
+        self._tracker = self._started(pixels, 1 + config.fish)
         hint = None if robot_cm is None else self._calibration.to_image(robot_cm[None])[0]
         poses, status = self._tracker.update(pixels, time_s, hint)
         surplus = self._tracker.surplus
@@ -69,6 +88,12 @@ class LiveTracker:
                 status[0] = Status.MISSING
         touching = bool(self._tracker.touching.any())
         return TrackedFrame(self._calibration.to_tank(poses), status, bool(self._tracker.intruded), touching, surplus)
+
+    def _started(self, pixels: np.ndarray, animals: int) -> Tracker:
+        """The tracker, which starts from these pixels if there is none yet."""
+        light = self._tracker_config.light
+        self._tracker = self._tracker or Tracker(pixels, animals, self._body_px, self.area, light=light)
+        return self._tracker
 
     def _order(self, status: np.ndarray, places: int) -> list[int]:
         """The tracker's animals, with those in view in the first `places`. Each keeps its place while it is in view."""

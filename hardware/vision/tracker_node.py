@@ -13,7 +13,8 @@ from hardware.bridge import Bridge, PosesMessage, PreviewMessage, RobotMessage
 from hardware.clock import now_s
 from hardware.drivers.camera import Frame, FrameSource
 from hardware.recording.video_recorder import VideoRecorder
-from hardware.vision.live_tracker import LiveTracker, TrackerConfig
+from hardware.vision.live_tracker import TrackerConfig
+from hardware.vision.screen_tracker import tracker_for
 from tracking.common.errors import InputError, RigError
 
 PREVIEW_S = 0.2
@@ -38,7 +39,7 @@ class TrackerNode:
     def run(self, ready: Callable[[], None], should_quit: Callable[[], bool]) -> None:
         """Call `ready` once the camera is open, then track until `should_quit()` is true."""
         cv2.setNumThreads(1)
-        self._live_tracker = LiveTracker(self.tracker_config)
+        self._live_tracker = tracker_for(self.tracker_config)
         self._should_quit = should_quit
         self._robot: RobotMessage | None = None
         self._recorder: VideoRecorder | None = None
@@ -85,11 +86,7 @@ class TrackerNode:
     def _process(self, frame: Frame) -> None:
         """Track a frame, send its poses, and pass it to the video and the preview."""
         robot = self._robot
-        expected = None
-        if robot and robot.position_cm and robot.lure:
-            ahead_s = min(frame.time_s - robot.time_s, 0.2)
-            expected = np.add(robot.position_cm, np.multiply(robot.velocity_cm_s, ahead_s))
-        tracked = self._live_tracker.track(frame.pixels, frame.time_s, expected, robot is None or robot.lure)
+        tracked = self._live_tracker.track_frame(frame.pixels, frame.time_s, robot)
         self._set_video(robot.video if robot else None)
         poses = PosesMessage(
             sequence=frame.sequence,

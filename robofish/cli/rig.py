@@ -29,6 +29,7 @@ class Step(StrEnum):
     lens = "lens"
     camera = "camera"
     robot = "robot"
+    screen = "screen"
 
 
 def open_backend(folder: Path) -> "RigBackend":
@@ -54,9 +55,10 @@ def calibrate(
     corners: Annotated[
         str | None, Option(metavar="'X,Y X,Y ...'", help="The tank's corners in pixels, in place of markers.")
     ] = None,
+    marks: Annotated[bool, Option("--marks", help="Fit a screen by hand, if the camera cannot see it.")] = False,
     unattended: Unattended = False,
 ) -> None:
-    """Calibrate the lens, the camera's view of the tank, and the robot."""
+    """Calibrate the lens, the camera's view of the tank, and the robot or the screen."""
     from robofish.lab.calibrate import Calibrator
     from robofish.study.logbook import locked
     from tracking.video.images import IMAGE_SUFFIXES
@@ -71,7 +73,12 @@ def calibrate(
     files = sorted(f for f in pictures.iterdir() if f.suffix.lower() in IMAGE_SUFFIXES) if pictures else []
     if pictures and not files:
         raise InputError(f"{pictures} holds no pictures; expected {', '.join(IMAGE_SUFFIXES)} files")
-    steps = step or ([Step.robot] if study.config.rig.bridge else list(Step))
+    own = Step(study.config.robot.kind)
+    steps = step or ([own] if study.config.rig.bridge else [Step.lens, Step.camera, own])
+    if {*steps} - {Step.lens, Step.camera, own} or (marks and Step.screen not in steps):
+        raise InputError(
+            f"this study has a {own}; expected --step lens, camera or {own}, and --marks only for a screen"
+        )
     with locked(study):
         if Step.lens in steps:
             calibrator.lens(files)
@@ -79,10 +86,12 @@ def calibrate(
             calibrator.camera(corners_px)
         if Step.robot in steps:
             calibrator.robot()
+        if Step.screen in steps:
+            calibrator.screen(marks)
 
 
 def doctor(folder: StudyFolder, realtime: Realtime = False, unattended: Unattended = False) -> None:
-    """Check the rig, and measure the robot's response for the simulator. The tank must hold the lure and no fish."""
+    """Check the rig, and measure the lure's response for the simulator. The tank must hold the lure and no fish."""
     from robofish.lab.doctor import Doctor
     from robofish.study.logbook import locked
 

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -13,15 +14,25 @@ from robofish.cli.rig import Realtime, Unattended, open_backend
 from tracking.common.errors import InputError
 
 
+class Lure(StrEnum):
+    """The kinds of lure."""
+
+    robot = "robot"
+    screen = "screen"
+
+
 def init(
     folder: StudyFolder,
-    tank: Annotated[str | None, Option(help="Such as 50x50, circle:60 or ring:58,38, in cm; else 100x100.")] = None,
+    tank: Annotated[
+        str | None, Option(help="Such as 50x50, circle:60 or ring:58,38, in cm; else 100x100, or 50x30 on a screen.")
+    ] = None,
     fish: Annotated[int, Option(metavar="N", help="How many fish are in the tank together.")] = 1,
+    lure: Annotated[Lure, Option(case_sensitive=False, help="Moved by a robot, or drawn under the tank.")] = Lure.robot,
 ) -> None:
     """Start a study. As written, it runs on the mock rig."""
     from robofish.study.folder import FILE, create
 
-    create(folder, tank, fish)
+    create(folder, tank, fish, lure.value)
     say(f"Wrote {folder / FILE}. Edit it if you like, then run: robofish train {folder}")
 
 

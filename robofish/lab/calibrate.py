@@ -1,4 +1,4 @@
-"""`robofish calibrate`: the lens, then the camera's view of the tank, then the robot."""
+"""`robofish calibrate`: the lens, then the camera's view of the tank, then the robot or the screen."""
 
 import logging
 from dataclasses import dataclass
@@ -11,13 +11,15 @@ import numpy as np
 from hardware.loop.measurements import calibrate_on_grid
 from robofish.lab.backends.base import RigBackend
 from robofish.lab.devices import open_rig
+from robofish.lab.lures.screen_calibration import calibrate_screen
 from robofish.lab.terminal import OperatorTerminal
 from robofish.study.calibrations import LensFit, RobotFit
 from tracking.calibration.camera import Calibration
 from tracking.calibration.fitting import fit_lens, fit_view, marker_centres
-from tracking.calibration.targets import write_targets
+from tracking.calibration.targets import MAX_MARKERS, write_targets
 from tracking.common.errors import InputError, RigError
 from tracking.common.storage import provenance, staged
+from tracking.tank import Tank
 from tracking.video.images import read_image
 
 logger = logging.getLogger(__name__)
@@ -26,6 +28,7 @@ BOARD_S = 60.0
 MIN_MARKERS = 6
 MAX_ERROR_PX = 2.0
 MAX_ERROR_MM = 10.0
+MAX_SCREEN_ERROR_MM = 5.0
 
 
 @dataclass
@@ -102,6 +105,21 @@ class Calibrator:
         error = "the lure stopped within" if axes is None else "held-out error"
         self.terminal.say(f"Robot to tank: {error} {error_mm:.2f} mm. {self.backend.calibrations.save('robot', fit)}")
 
+    def screen(self, by_marks: bool) -> None:
+        """Fit the mapping from the tank to the screen. Marks go onto the markers' places, or else the corners."""
+        config = self.backend.study.config
+        marks_cm = np.array(config.rig.markers_cm or _corners_of(config.tank)) if by_marks else None
+        if marks_cm is not None and not 4 <= len(marks_cm) <= MAX_MARKERS:
+            raise InputError(f"list 4 to {MAX_MARKERS} points of the tank for the marks in rig.markers_cm")
+        fit = calibrate_screen(self.backend, self.terminal, marks_cm)
+        logger.info("the screen's view is %s, to %s mm", fit.view, fit.error_mm)
+        if (fit.error_mm or 0) > MAX_SCREEN_ERROR_MM:
+            cause = "each mark lies on its point" if by_marks else "the screen is flat, and calibrate the camera again"
+            raise InputError(f"the screen fits to {fit.error_mm:.0f} mm only; check that {cause}")
+        fit = fit.model_copy(update={"provenance": _dated_provenance(**fit.provenance, tank=str(config.tank))})
+        error = "four marks leave none to check on" if fit.error_mm is None else f"held-out error {fit.error_mm:.2f} mm"
+        self.terminal.say(f"Screen to tank: {error}. {self.backend.calibrations.save('screen', fit)}")
+
     def _markers(self) -> list[tuple[float, float]]:
         markers_cm = list(self.backend.markers_cm())
         if len(markers_cm) < MIN_MARKERS:
@@ -109,13 +127,17 @@ class Calibrator:
         return markers_cm
 
     def _corners(self, count: int) -> np.ndarray:
-        """The tank's corners in cm, or four points of a round outer wall. Refuses another `count` of points."""
-        tank = self.backend.study.config.tank
-        corners = tank.outline[:-1:32] if tank.is_round else tank.outline[:-1]
+        """`_corners_of` the tank. Refuses another `count` of points."""
+        corners = _corners_of(self.backend.study.config.tank)
         if count != len(corners) or count < 4:
             places = " ".join(f"({x:g}, {y:g})" for x, y in corners.round(6) + 0)
             raise InputError(f"--corners has {count} points; expected four or more: the pixels of {places} cm")
         return corners
+
+
+def _corners_of(tank: Tank) -> np.ndarray:
+    """The tank's corners in cm, or four points of a round outer wall."""
+    return tank.outline[:-1:32] if tank.is_round else tank.outline[:-1]
 
 
 def _dated_provenance(**facts: Any) -> dict[str, Any]:

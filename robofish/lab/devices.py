@@ -29,6 +29,7 @@ class ConnectedRig:
     backend: RigBackend
     loader: TankLoader
     tracker_config: TrackerConfig | None  # None with the user's own tracker
+    display_url: str | None = None
 
     def wait_for_tracker(self) -> None:
         """Tick until the first poses arrive."""
@@ -47,7 +48,9 @@ def open_rig(backend: RigBackend, realtime: bool = False, calibrating: bool = Fa
     if setup.robot.drive == "differential":
         localizer: GantryLocalizer = DiffDriveEKF()
     else:
-        localizer = GantryLocalizer(None if calibrating else backend.gantry_axes())
+        localizer = GantryLocalizer(
+            backend.gantry_axes() if setup.robot.drive == "gantry" and not calibrating else None
+        )
     with ExitStack() as stack:
         if config.bridge:
             bridge = stack.enter_context(Bridge("controller", config.bridge.address, backend.keys_folder()))
@@ -56,9 +59,9 @@ def open_rig(backend: RigBackend, realtime: bool = False, calibrating: bool = Fa
         processes = ProcessGroup(stack)
         devices = backend.open_devices(stack, processes, bridge.address, realtime)
         subscriber = PoseSubscriber(bridge, remote_clock=bool(config.bridge), check=processes.check, fish=setup.fish)
-        rig = Rig(setup, devices.clock or WallClock(subscriber), subscriber, devices.robot, localizer)
+        rig = Rig(setup, devices.clock or WallClock(subscriber), subscriber, devices.robot, localizer, devices.lure)
         pace = "real time" if rig.realtime else "lockstep"
         logger.info("opened a %s rig in %s, with the bridge at %s", config.origin, pace, bridge.address)
         gc.freeze()  # a full collection over all that is imported takes longer than a tick
         stack.callback(gc.unfreeze)
-        yield ConnectedRig(rig, backend, devices.loader, tracker_config)
+        yield ConnectedRig(rig, backend, devices.loader, tracker_config, devices.display_url)

@@ -137,6 +137,7 @@ class Session:
         self._announce(slot, label)
         self._prepare_tank(np.array(config.start_cm(policy) or starts[0, :2]), policy)
         fish = self._load_fish(slot, label, logbook, listed)
+        self.terminal.wait_for_display(self.connected)
         self.notices = []
 
         self.study.trials.mkdir(exist_ok=True)
@@ -210,17 +211,22 @@ class Session:
         rig.tick()
         in_place = math.dist(rig.localizer.pose[:2], start) < 1.0 and rig.setup.robot.lure != "steered"
         must_move = needs_lure and not in_place
-        if needs_lure != rig.lure or (must_move and self.last):
+        must_handle = needs_lure != rig.lure and rig.lure_kind.on_magnet
+        if must_handle or (must_move and self.last):
             text = "Take the fish out."
-            if needs_lure != rig.lure:
+            if must_handle:
                 text += " Put the lure on its magnet." if needs_lure else " Take the lure out too."
             if must_move:
-                text += " The robot will move."
+                text += f" The {rig.lure_kind.mover} will move."
             self.terminal.ask_to_handle(self.connected, "empty", text)
         self.connected.loader.put_lure(needs_lure)
         rig.lure = needs_lure
+        self.terminal.wait_for_display(self.connected)
         deadline_s = rig.now + self.study.config.safety.lost_s
         while not rig.wait_for_lure(self.study.config.safety.magnet_cm, 3.0):
+            if rig.lure_kind.fault:
+                self.terminal.wait_for_display(self.connected)
+                continue
             cause = HoldReason.STALE_FRAME if camera_is_stale(rig) else HoldReason.LURE_NOT_SEEN
             fault = "gives no frames" if cause == HoldReason.STALE_FRAME else "does not see the lure above the robot"
             if self.terminal.attended:
@@ -249,6 +255,7 @@ class Session:
             policy_sha256=digest(policy.to_bytes()),
             calibration=self.connected.backend.calibrations.stored(),
             scenery=tracker_config and tracker_config.model_dump(mode="json"),
+            lure=self.connected.backend.lure_info(),
             safety=config.safety.model_dump(),
             devices={
                 "robot": rig.robot.settings(),
@@ -283,6 +290,8 @@ def describe_outcome(track: Track) -> str:
         )
         if health["latency_ms"]:
             text += ", frame to command {:.1f} ms (99 %: {:.1f})".format(*health["latency_ms"])
+        if "screen_hz" in health:
+            text += f", screen at {health['screen_hz']:.0f} Hz with {health['screen_frames_dropped']} frames dropped"
         if miscounts := health.get("miscounts"):
             seen = " or ".join(map(str, miscounts))
             text += f". At times {seen} fish were seen, not {len(track.indices('fish'))}: check the video"

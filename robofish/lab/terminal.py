@@ -13,14 +13,17 @@ from typing import Any
 from hardware.clock import now_s
 from hardware.loop.measurements import initialize_heading
 from hardware.loop.rig import Interrupted, Rig, RigActivity, StoppedByHand
-from hardware.reasons import StopReason, describe_miscount
+from hardware.reasons import HoldReason, StopReason, describe_miscount
 from robofish.lab.devices import ConnectedRig
 from robofish.lab.keyboard import listening
+from tracking.common.errors import RigError
 from tracking.tank import middle
 from tracking.track import TICK_S
 
 KEYS = "Enter: go.  Space or Esc: stop.  Ctrl-C: stop and quit."
 DOUBLE_PRESS_S = 0.7  # an Enter this soon after another is a slip, and must not answer the next prompt
+DISPLAY_TIMEOUT_S = 120.0  # the longest wait for a display, with nobody to attend to it
+FULL_SCREEN_NOTICE_S = 5.0  # a browser shows how to leave full screen for about this long
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGTSTP") if hasattr(signal, name)]
 
 
@@ -99,8 +102,10 @@ class OperatorTerminal:
             self.ask(connected.rig, phase, text)
 
     def start_up(self, connected: ConnectedRig) -> None:
-        """Connect and home the robot, wait for the tracker, and find a differential drive's heading."""
+        """Connect and home the robot, wait for the tracker and any display, and find a differential drive's heading."""
         rig = connected.rig
+        if connected.display_url:
+            self.say(f"Display: {connected.display_url}")
         if rig.setup.robot.drive == "gantry":
             self.ask_to_handle(connected, "set up", "Take the fish and the lure out of the tank. The gantry will home.")
         rig.set_activity(RigActivity("homing"))
@@ -112,16 +117,42 @@ class OperatorTerminal:
         if rig.setup.robot.drive == "gantry":
             rig.set_activity(RigActivity("moving to the middle"))
             rig.go_to(middle(rig.setup.robot.reach))
-        self.ask_to_handle(
-            connected, "set up", "Put the lure on its magnet, with no fish in the tank. The robot will move."
-        )
+        if rig.lure_kind.on_magnet:
+            text = "Put the lure on its magnet, with no fish in the tank. The robot will move."
+            self.ask_to_handle(connected, "set up", text)
+        self.wait_for_display(connected)
         initialize_heading(rig)
+
+    def wait_for_display(self, connected: ConnectedRig) -> None:
+        """Tick until the lure has no fault. If the screen has shown anything else, have the operator confirm it."""
+        rig = connected.rig
+        lure = rig.lure_kind
+        deadline_s = math.inf if self.attended else rig.now + DISPLAY_TIMEOUT_S
+        while lure.fault or lure.disturbed:
+            rig.wait(0.5, lambda: not lure.fault)
+            if lure.fault == HoldReason.DISPLAY_REPLACED and self.attended:
+                remedy = f"{lure.fault.remedy} Or, if it is on the same screen, Go takes it as the display."
+                self.ask(rig, "display", f"Check the display: {lure.fault.text}.", remedy, lambda: not lure.fault)
+                lure.settle()
+                lure.disturbed = True
+            elif fault := lure.fault:
+                if rig.now > deadline_s:
+                    raise RigError(f"{fault.text}. {fault.remedy}")
+                rig.set_activity(RigActivity("display", f"Waiting: {fault.text}.", remedy=fault.remedy))
+            elif lure.disturbed:
+                rig.set_activity(RigActivity("display"))
+                rig.wait(FULL_SCREEN_NOTICE_S if connected.backend.needs_operator else 0.3)
+                self.ask_to_handle(connected, "display", "Check that the screen shows only the lure. Keep hands away.")
+                if not lure.fault:
+                    lure.settle()
+                    rig.wait(0.5)  # for the tracker to learn how the lure looks
 
     def _print_status(self, rig: Rig, done: threading.Event) -> None:
         """Print each new phase, hold and miscount, until `done` is set."""
         shown_activity = None
         shown_hold = None
         shown_miscount = None
+        shown_events = 0
         while not done.wait(0.1):
             activity = rig.activity
             hold = rig.hold
@@ -135,6 +166,9 @@ class OperatorTerminal:
                     self.say(f"Held: {hold.text}. {hold.remedy}" + ("\a" if sys.stdout.isatty() else ""))
                 if miscount is not None and miscount != shown_miscount:
                     self.say(f"Check the tank: {describe_miscount(miscount, rig.setup.fish)}")
+                for _, text in rig.lure_kind.events[shown_events:]:
+                    shown_events += 1
+                    self.say(f"Note: {text}.")
             shown_miscount = miscount
             shown_activity = activity
             shown_hold = hold

@@ -1,13 +1,15 @@
-"""A study's stored calibrations: `lens.json`, `camera.json` and `robot.json`."""
+"""A study's stored calibrations: `lens.json`, `camera.json`, and `robot.json` or `screen.json`."""
 
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import PositiveInt
 
 from hardware.loop.localization import Axes
 from robofish.study.folder import Study
 from tracking.calibration.camera import Calibration, Lens
+from tracking.calibration.screen import ScreenCalibration, check_covers
 from tracking.common.errors import InputError
 from tracking.common.settings import Settings
 from tracking.common.storage import read_json, set_aside, staged, with_checksum, write_json
@@ -69,9 +71,19 @@ class CalibrationStore:
             return axes
         raise InputError(f"{self.path('robot')} is for a robot on wheels; calibrate the gantry")
 
+    def screen(self) -> ScreenCalibration:
+        """The screen's calibration. Refused if the tank has changed since, or the lure's reach is off the screen."""
+        calibration = ScreenCalibration.parse(self._read("screen"), str(self.path("screen")))
+        config = self._study.config
+        if calibration.provenance.get("tank", str(config.tank)) != str(config.tank):
+            raise InputError("tank has changed since the screen was calibrated; calibrate it again")
+        check_covers(np.array(calibration.view), config.robot.reach)
+        return calibration
+
     def stored(self) -> dict[str, Any]:
-        """The contents of the camera's and the robot's files, to be stored with a trial."""
-        return {step: self._read(step) for step in ("camera", "robot") if self.path(step).exists()}
+        """The contents of the camera's and the lure's files, to be stored with a trial."""
+        steps = "camera", self._study.config.robot.kind
+        return {step: self._read(step) for step in steps if self.path(step).exists()}
 
     def save(self, step: str, fit: Settings) -> str:
         """Write a calibration, keeping the previous one under another name. Returns a sentence that says so."""

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from robofish.study.config import StudyConfig
 from sim.config import RobotResponse
 from tracking.common.settings import Settings
@@ -31,6 +33,7 @@ class DoctorReport(Settings):
     findings: tuple[Finding, ...]
     response: RobotResponse | None
     adopted: bool  # whether `response` became the study's. Never once trials exist: all must share one controller
+    light_delay_s: float | None = Field(None, exclude_if=lambda seconds: seconds is None)  # of a screen, if measured
     provenance: dict[str, Any] = {}
 
     def save(self, study_folder: Path) -> None:

@@ -1,6 +1,6 @@
 """The settings in `study.yaml`."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -8,6 +8,8 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from evaluation.metrics.definitions import Scoring
 from hardware.loop.safety import SafetyConfig
 from hardware.loop.trial import PhaseConfig
+from hardware.mock.page import PageFault
+from hardware.mock.tank import RobotFault
 from robofish.study.rig_config import RigConfig
 from sim.config import Setup, TaskSetup, check_group
 from sim.control.policy import Policy
@@ -92,4 +94,14 @@ class StudyConfig(TaskSetup):
             raise ValueError("without trials.model_policies there is no probe; list one in trials.other_probes")
         if self.phases.park_cm and self.robot.reach.wall(np.array([self.phases.park_cm]))[0][0] < 0:
             raise ValueError(f"phases.park_cm is beyond the lure's reach ({self.robot.reach})")
+        return self
+
+    @model_validator(mode="after")
+    def _rig_suits_lure(self) -> Self:
+        is_screen = self.robot.kind == "screen"
+        if self.rig.robot if is_screen else self.rig.screen:
+            raise ValueError(f"rig.{'robot' if is_screen else 'screen'} does not go with `drive: {self.robot.drive}`")
+        for fault in self.rig.mock.faults if self.rig.mock else ():
+            if fault.what in get_args(RobotFault if is_screen else PageFault):
+                raise ValueError(f"the mock's fault {fault.what} does not go with `drive: {self.robot.drive}`")
         return self

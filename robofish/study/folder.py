@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from hardware.screen.sprites import Sprites
 from robofish.policies import NamedPolicy, find_policy, find_reward
 from robofish.registry import (
     FIRST_CNN,
@@ -24,12 +25,13 @@ from robofish.study.checks import DoctorReport, Finding, read_checks, rig_digest
 from robofish.study.config import StudyConfig
 from robofish.study.template import example
 from robofish.study.yaml_file import read_yaml
-from sim.config import RobotConfig, RobotResponse, Setup
+from sim.config import LureKind, RobotConfig, RobotResponse, Setup
 from sim.control.policy import CodePolicy, Policy
 from sim.rl.reward import Reward
 from sim.trials.try_out import try_out
 from tracking.common.errors import InputError
-from tracking.common.storage import provenance, staged
+from tracking.common.storage import provenance, sha256, staged
+from tracking.info import LureInfo
 from tracking.track import RATE_HZ
 
 logger = logging.getLogger(__name__)
@@ -82,7 +84,31 @@ class Study:
         robot = setup.robot.model_copy(update={"response": measured or setup.robot.response})
         return setup.model_copy(update={"robot": robot})
 
-    def save_check(self, findings: list[Finding], response: RobotResponse | None, adopted: bool) -> None:
+    @cached_property
+    def light_delay_s(self) -> float | None:
+        """A screen's delay from drawing to the camera, if `doctor` has measured it on the rig as it now is."""
+        latest = next(iter(self._checks), None)
+        is_current = latest and latest.rig_sha256 == rig_digest(self.config, self.calibrations)
+        return latest.light_delay_s if latest and is_current else None
+
+    @cached_property
+    def sprites(self) -> Sprites | None:
+        """The pictures of the lure, if it is on a screen."""
+        look = self.config.robot.look
+        return Sprites.of(look, self.folder) if look else None
+
+    @cached_property
+    def lure(self) -> LureInfo:
+        """The kind of lure and its look, as a trial records them."""
+        robot = self.config.robot
+        if robot.look is None:
+            return {"kind": robot.kind}
+        picture = sha256(self.folder / robot.look.picture) if robot.look.picture and self.sprites else None
+        return {"kind": robot.kind, "look": robot.look.model_dump(), "bout_s": robot.bout_s, "picture_sha256": picture}
+
+    def save_check(
+        self, findings: list[Finding], response: RobotResponse | None, adopted: bool, light_delay_s: float | None = None
+    ) -> None:
         """Store the doctor's findings for the rig as it is now configured."""
         DoctorReport(
             origin=self.config.rig.origin,
@@ -90,6 +116,7 @@ class Study:
             findings=tuple(findings),
             response=response,
             adopted=adopted,
+            light_delay_s=light_delay_s,
             provenance=provenance(),
         ).save(self.folder)
 
@@ -159,7 +186,8 @@ class Study:
             setup = Setup.parse(policy.card["setup"], str(name))
             trained = _training_settings(setup) | {"rate_hz": policy.card.get("rate_hz")}
             now = _training_settings(self.setup) | {"rate_hz": RATE_HZ}
-            changes = [f"{key} was {trained[key]} and is {now[key]}" for key in now if trained[key] != now[key]]
+            pairs = {key: (trained.get(key), now.get(key)) for key in now | trained}
+            changes = [f"{key} was {old} and is {new}" for key, (old, new) in pairs.items() if old != new]
             response = next((check.response for check in self._checks if check.response), self.setup.robot.response)
             if changes := changes or _out_of_range(response, setup.robot, policy.card["response_range"]):
                 remedy = "Trials have run, so undo that change" if self.has_trials else "Move it away and train again"
@@ -211,9 +239,11 @@ def trained_group_size(policy: Policy) -> int | None:
 def _training_settings(setup: Setup) -> dict[str, Any]:
     """The settings that a policy is trained for, by dotted key.
 
-    The response is left out, since training varies it. So is the group's size, which no policy observes.
+    The response is left out, since training varies it. So are the group's size, which no policy observes, and a
+    drawn lure's look, which no model sees.
     """
-    parts = setup.model_dump(exclude={"robot": {"response"}, "fish": True}) | {"animal": setup.animal.model_dump()}
+    parts = setup.model_dump(exclude={"robot": {"response", "look"}, "fish": True})
+    parts["animal"] = setup.animal.model_dump()
     return {"tank": parts.pop("tank")} | {
         f"{part}.{key}": value for part in parts for key, value in parts[part].items()
     }
@@ -240,8 +270,8 @@ def _out_of_range(response: RobotResponse, robot: RobotConfig, trained: list[lis
     ]
 
 
-def create(folder: Path, tank: str | None = None, fish: int = 1) -> None:
-    """Start a study in `folder`, with the example `study.yaml` for this tank and group."""
-    text = example(tank, fish)
+def create(folder: Path, tank: str | None = None, fish: int = 1, lure: LureKind = "robot") -> None:
+    """Start a study in `folder`, with the example `study.yaml` for this tank, group and kind of lure."""
+    text = example(tank, fish, lure)
     with staged(folder / FILE) as draft:
         draft.write_text(text, encoding="utf-8")

@@ -188,7 +188,10 @@ class Logbook:
         latest = {attempt.probe: attempt.name for attempt in self._valid_attempts()}
         files = trial_files(study.folder)
         for probe, name in latest.items():
-            if probe in study.probes and (stored := ClosedLoopSpec.of(read_track(files[name]))):
+            if probe in study.probes and (stored := ClosedLoopSpec.of(track := read_track(files[name]))):
+                was = track.typed_info.get("lure", {"kind": "robot"})
+                if any(was.get(key) != value for key, value in study.lure.items()):
+                    raise InputError(f"the lure has changed since {name}; undo that, or exclude the earlier trials")
                 same_policy = stored.load_policy().to_bytes() == study.policy(probe).to_bytes()
                 if not (same_policy and stored.conditions.setup == study.setup):
                     what = "the tank, robot or task" if same_policy else f"the policy of {self.label(probe)}"

@@ -8,11 +8,12 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     SerializerFunctionWrapHandler,
+    field_validator,
     model_serializer,
     model_validator,
 )
 
-from hardware.bridge import check_address
+from hardware.bridge import check_address, is_loopback
 from hardware.drivers.camera import Backend
 from hardware.drivers.diff_drive import MAX_GAINS_CHARS
 from hardware.mock.tank import MockTankConfig
@@ -84,6 +85,28 @@ class RobotLinkConfig(Settings):
         return {key: value for key, value in serialize(self).items() if (key, value) != ("pid", None)}
 
 
+class ScreenConfig(Settings):
+    """`rig.screen`: where the display's page is served, and what the camera cannot tell of the screen."""
+
+    host: str = Field("127.0.0.1", pattern=r"^[\w.-]+$")  # this computer's address, as the display knows it
+    certificate: str | None = None  # a PEM file with its key, in the study's folder
+    light_delay_s: float = Field(0.05, ge=0, le=0.5)  # assumed, where `doctor` cannot measure it
+    below_fish_cm: float | None = Field(None, ge=0, le=100)  # by default, where the camera's markers lay
+
+    @field_validator("host")
+    @classmethod
+    def _as_a_browser_sends_it(cls, host: str) -> str:
+        if host == "0.0.0.0":
+            raise ValueError("give this computer's own address, as the display will open it")
+        return host.lower()
+
+    @model_validator(mode="after")
+    def _check_encryption(self) -> Self:
+        if not (self.certificate or self.host == "localhost" or is_loopback(self.host)):
+            raise ValueError(f"{self.host} is not loopback, so it needs a certificate; see docs/screen.md")
+        return self
+
+
 class BridgeConfig(Settings):
     """`rig.bridge`: where to listen for a tracker that the user starts."""
 
@@ -103,6 +126,8 @@ class RigConfig(Settings):
     mock: MockRigConfig | None = None
     camera: CameraConfig | None = None
     robot: RobotLinkConfig | None = None
+    # With `mock`, a browser takes the place of the emulated page. Stored digests of rigs without one must stay valid.
+    screen: ScreenConfig | None = Field(None, exclude_if=lambda screen: screen is None)
     bridge: BridgeConfig | None = None  # where the tracker is started by the user
     video_px: int = Field(1024, ge=0, le=8192)  # the video's width at most; 0 for none
     light_animals: bool = False
@@ -129,8 +154,8 @@ class RigConfig(Settings):
     def _check_devices(self) -> Self:
         if self.mock and (self.camera or self.robot or self.bridge):
             raise ValueError("a rig is either mock or real; remove `mock`, or `camera`, `robot` and `bridge`")
-        if not (self.mock or (self.robot and (self.camera or self.bridge))):
-            raise ValueError("give `mock`; or `robot`, with a `camera` or a `bridge` to another tracker")
+        if not (self.mock or ((self.robot or self.screen) and (self.camera or self.bridge))):
+            raise ValueError("give `mock`; or `robot` or `screen`, with a `camera` or a `bridge` to another tracker")
         if 0 < self.video_px < 64:
             raise ValueError("video_px must be 64 or more, or 0 for no video")
         return self

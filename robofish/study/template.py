@@ -1,4 +1,4 @@
-"""The `study.yaml` that `robofish init` writes, adapted to a tank and a group."""
+"""The `study.yaml` that `robofish init` writes, adapted to a tank, a group and a kind of lure."""
 
 import math
 import re
@@ -9,20 +9,42 @@ import numpy as np
 
 from hardware.drivers.grbl_settings import run_on_cm
 from hardware.mock.machines import MIN_ACCELERATION_CM_S2
-from sim.config import Setup, check_group
+from sim.config import LureKind, Setup, check_group
 from tracking.scale import GUPPY
 from tracking.tank import Tank
 
 LURE_MARGIN_CM = 4.0  # between the lure's reach and the wall, where there is room for it
 _MARKERS = np.array([(-1, -1), (0, -1), (1, -1), (1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0)])
+SCREEN_TANK = "50x30"  # it stands on a monitor of 27 inches
+_FOR_A_SCREEN = {  # the lines that take the place of a robot's
+    "  drive:": "  drive: screen               # the lure is drawn under the tank",
+    "  lure:": (
+        "  look:\n"
+        "    shape: fish               # or dot; or picture, with `picture: mine.png`\n"
+        "    size_cm: 3\n"
+        "    contrast: 0.8\n"
+        "    light: false              # true for a light lure on a dark background\n"
+        "  # bout_s: 0.6               # to move in bouts, this far apart"
+    ),
+    "  max_acceleration_cm_s2:": "  max_acceleration_cm_s2: 60\n  max_turn_rad_s: 6",
+    "  body_cm:": "  body_cm: 3                  # the length of the fish",
+    "  # robot:": "  # screen: {host: 127.0.0.1}   # beside `mock`, this shows the mock's lure in your browser",
+}
 
 
-def example(tank: str | None = None, fish: int = 1) -> str:
+def example(tank: str | None = None, fish: int = 1, lure: LureKind = "robot") -> str:
     """The text of a study that runs on the mock rig as it is."""
     text = files(__package__).joinpath("study.yaml").read_text(encoding="utf-8")
     values: dict[str, Any] = {"  fish": fish}
+    if lure == "screen":
+        for start, lines in _FOR_A_SCREEN.items():
+            text = re.sub(rf"^{start}.*$", lines, text, count=1, flags=re.MULTILINE)
+        tank = tank or SCREEN_TANK
     if tank is not None:
         values |= _values_for(Tank.parse(tank))
+    if lure == "screen":  # which does not run on
+        values["    size_cm"] = values["  body_cm"]
+        del values["  max_speed_cm_s"]
     check_group(fish, Tank.parse(tank or "100x100"), GUPPY)
     for key, value in values.items():
         text = _with_value(text, key, value)

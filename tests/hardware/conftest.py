@@ -3,16 +3,21 @@ import pytest
 
 from hardware.bridge import PosesMessage
 from hardware.loop.localization import DiffDriveEKF, GantryLocalizer
+from hardware.loop.lures import DrawnLure
 from hardware.loop.measurements import initialize_heading
 from hardware.loop.rig import Rig
 from hardware.loop.safety import SafetyConfig
 from hardware.loop.subscriber import PoseSubscriber, Tick
 from hardware.loop.trial import PhaseConfig, TrialRunner
 from hardware.mock.robot import MockRobot
-from hardware.mock.tank import MockTank, MockTankConfig
+from hardware.mock.screen import true_view
+from hardware.mock.tank import MockScreenTank, MockTank, MockTankConfig
 from hardware.recording.journal import Journal
 from hardware.recording.journal_to_track import read_journal
-from hardware.vision.live_tracker import LiveTracker, TrackerConfig
+from hardware.screen.messages import Scene
+from hardware.screen.sprites import Sprites
+from hardware.vision.live_tracker import ScreenLook, TrackerConfig
+from hardware.vision.screen_tracker import tracker_for
 from sim.config import Setup
 from sim.fish.follow import Follow
 from sim.policies.leader import LeaderPolicy
@@ -26,14 +31,19 @@ class SingleProcessRig(MockRobot):
         robot = {"reach": "62x62", "drive": drive} | (robot or {})
         self.setup = setup or Setup(tank="70x70", robot=robot, task={"goals_cm": [[22, 20], [-22, -20]]}, fish=group)
         config = MockTankConfig(**{"pixels": 384} | config)
-        self.tank = MockTank(self.setup, fish or Follow(), config, 3.0)
+        self.tank = (MockScreenTank if drive == "screen" else MockTank)(self.setup, fish or Follow(), config, 3.0)
         self.path = folder / "trial.journal"
         super().__init__(self.setup, self.tank.machine)
-        self.live_tracker = LiveTracker(
-            TrackerConfig(calibration=config.calibration(self.setup.tank), tank=self.setup.tank, body_cm=3, fish=group)
-        )
-        localizer = DiffDriveEKF() if drive == "differential" else GantryLocalizer(config.axes)
-        self.rig = Rig(self.setup, self, PoseSubscriber(self, remote_clock=False, fish=group), self.robot, localizer)
+        scenery = {"calibration": config.calibration(self.setup.tank), "tank": self.setup.tank, "fish": group}
+        lure = None
+        if look := self.setup.robot.look:
+            scenery["screen"] = ScreenLook(sprites=Sprites.of(look, folder), below_fish_cm=0)
+            lure = DrawnLure(self.robot, config.screen.light_delay_s)
+        self.live_tracker = tracker_for(TrackerConfig(body_cm=3, **scenery))
+        localizer = DiffDriveEKF() if drive == "differential" else GantryLocalizer(None if lure else config.axes)
+        subscriber = PoseSubscriber(self, remote_clock=False, fish=group)
+        self.rig = Rig(self.setup, self, subscriber, self.robot, localizer, lure)
+        self.scenery = scenery
         self.state = None
         self.inbox = []
         self.frame = -1
@@ -63,15 +73,23 @@ class SingleProcessRig(MockRobot):
         self.now += 0.04
         self.truth.append([self.now, *self.machine.pose])
         if "stall" not in self.tank.faults:
-            hint = self.state and self.state.position_cm
-            hint = np.add(hint, np.multiply(self.state.velocity_cm_s, 0.04)) if hint and self.rig.lure else None
-            tracked = self.live_tracker.track(self.tank.render(self.now, 0), self.now, hint, self.rig.lure)
+            tracked = self.live_tracker.track_frame(self.tank.render(self.now, 0), self.now, self.state)
             poses = [pose if seen else None for pose, seen in zip(tracked.poses.tolist(), tracked.status, strict=True)]
             self.frame = round(self.now * 25)
             seen = {"poses": poses, "status": tracked.status.tolist(), "intruded": tracked.intruded}
             self.inbox.append(PosesMessage(sequence=self.frame, time_s=self.now, surplus=tracked.surplus, **seen))
         self.on_tick()
         return Tick(self.now, self.frame)
+
+    def start_screen(self, pose=(-18, -18, 0), moved_cm=0):
+        """`moved_cm` is how far the screen has slid since it was calibrated."""
+        view = true_view(self.setup.tank) @ [[1, 0, moved_cm], [0, 1, 0], [0, 0, 1]]
+        self.robot.display.show(Scene(sprites=self.scenery["screen"].sprites, view=view.tolist()))
+        self.robot.place(np.array(pose, float))
+        self.rig.wait(0.3)
+        self.rig.lure_kind.settle()
+        self.rig.wait(0.5)
+        return self
 
     def start(self):
         self.rig.run_procedure(self.robot.connect())

@@ -10,15 +10,23 @@ import numpy as np
 
 from hardware.devices import Robot
 from hardware.drivers.camera import FrameSource
+from hardware.drivers.serial_port import Port
 from hardware.loop.localization import Axes
+from hardware.loop.lures import DrawnLure, Lure
 from hardware.loop.subscriber import Clock
-from hardware.vision.live_tracker import TrackerConfig
+from hardware.screen.display import Display
+from hardware.screen.driver import ScreenDriver
+from hardware.screen.messages import Scene
+from hardware.vision.live_tracker import ScreenLook, TrackerConfig
 from hardware.vision.tracker_node import TrackerNode
+from robofish.lab.backends.screen import ScreenUnderTest
 from robofish.lab.processes import ProcessGroup
 from robofish.study.calibrations import CalibrationStore
 from robofish.study.folder import Study
 from tracking.calibration.camera import Calibration
+from tracking.calibration.screen import ScreenCalibration
 from tracking.common.errors import InputError
+from tracking.info import LureInfo
 
 MIN_BODY_PX = 10
 
@@ -39,6 +47,8 @@ class Devices(NamedTuple):
     robot: Robot
     loader: TankLoader
     clock: Clock | None = None  # None if the rig runs in real time
+    lure: Lure | None = None  # None for one on a magnet
+    display_url: str | None = None
 
 
 class RigBackend(ABC):
@@ -66,6 +76,10 @@ class RigBackend(ABC):
     def marker_picture(self) -> np.ndarray:
         """A grey picture of the tank with the markers at `markers_cm`."""
 
+    @abstractmethod
+    def open_screen(self, stack: ExitStack) -> ScreenUnderTest:
+        """Open the screen alone, to calibrate it. `stack` closes it."""
+
     def markers_cm(self) -> Sequence[tuple[float, float]]:
         """Where the calibration markers lie."""
         return self.study.config.rig.markers_cm
@@ -81,6 +95,39 @@ class RigBackend(ABC):
     def gantry_axes(self) -> Axes:
         """The mapping from the gantry's coordinates into the tank."""
         return self.calibrations.axes()
+
+    def screen_calibration(self) -> ScreenCalibration:
+        """The mapping from the tank to the screen."""
+        return self.calibrations.screen()
+
+    def screen_below_fish_cm(self) -> float:
+        """How far below the fish the screen lies."""
+        screen = self.study.config.rig.screen
+        if screen and screen.below_fish_cm is not None:
+            return screen.below_fish_cm
+        return self.fish_above_markers_cm() or 0.0
+
+    def assumed_light_delay_s(self) -> float:
+        """The screen's delay from drawing to the camera, unless `doctor` has measured it."""
+        assert self.study.config.rig.screen is not None
+        return self.study.config.rig.screen.light_delay_s
+
+    def screen_devices(self, port: Port, loader: TankLoader, clock: Clock | None, url: str | None) -> Devices:
+        """The devices of a rig whose display is at `port`."""
+        calibration = self.screen_calibration()
+        display = Display(port, Scene(sprites=self.study.sprites, view=calibration.view), calibration)
+        driver = ScreenDriver(display, self.study.setup)
+        return Devices(driver, loader, clock, DrawnLure(driver, self._light_delay_s()), url)
+
+    def lure_info(self) -> LureInfo:
+        """What each trial records of the lure."""
+        if self.study.sprites is None:
+            return self.study.lure
+        measured = self.study.light_delay_s is not None
+        return {**self.study.lure, "light_delay_s": self._light_delay_s(), "light_delay_measured": measured}
+
+    def _light_delay_s(self) -> float:
+        return self.assumed_light_delay_s() if self.study.light_delay_s is None else self.study.light_delay_s
 
     def video_width_px(self) -> int:
         """The greatest width that a trial's video can have."""
@@ -99,6 +146,7 @@ class RigBackend(ABC):
         """The tracker's settings. Refuses a fish that would be too small or too large in the picture."""
         config = self.study.config.rig
         calibration = self.camera_calibration()
+        sprites = self.study.sprites
         body_px = config.body_cm * calibration.px_per_cm
         if not MIN_BODY_PX <= body_px <= min(calibration.resolution) / 8:
             raise InputError(
@@ -112,6 +160,7 @@ class RigBackend(ABC):
             light=config.light_animals,
             masks=config.masks,
             fish=self.study.config.trials.fish,
+            screen=sprites and ScreenLook(sprites=sprites, below_fish_cm=self.screen_below_fish_cm()),
         )
 
     def tracker_node(self, camera: FrameSource, bridge_address: str, lockstep: bool = False) -> TrackerNode:

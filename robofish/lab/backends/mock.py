@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -13,16 +14,21 @@ from hardware.loop.localization import Axes
 from hardware.loop.subscriber import DEAD_PEER_S
 from hardware.mock.client import LockstepLink, MockCamera, MockTankClient
 from hardware.mock.machines import CHASSIS
+from hardware.mock.renderer import TankRenderer
+from hardware.mock.robot import MockPort
+from hardware.mock.screen import CopyingPort, MockScreen, true_view
 from hardware.mock.server import MockTankServer
-from hardware.mock.tank import MockTank
+from hardware.mock.tank import MockScreenTank, MockTank
 from hardware.mock.targets import TargetRenderer, marker_places
 from robofish.lab.backends.base import Devices, RigBackend
+from robofish.lab.backends.screen import ScreenUnderTest, serve_display
 from robofish.lab.processes import ProcessGroup
 from robofish.registry import Candidate
 from robofish.study.folder import Study
 from robofish.study.rig_config import MockRigConfig
 from sim.fish.model import FishModel
 from tracking.calibration.camera import Calibration
+from tracking.calibration.screen import ScreenCalibration
 
 
 class MockBackend(RigBackend):
@@ -35,6 +41,8 @@ class MockBackend(RigBackend):
         self._config = config
 
     def open_devices(self, stack: ExitStack, processes: ProcessGroup, bridge_address: str, realtime: bool) -> Devices:
+        real_page = bool(self.study.config.rig.screen)
+        realtime |= real_page  # a browser keeps its own time
         lockstep = not realtime
         # Both processes are started before either is waited for, so that they load at the same time.
         tank = processes.start("mock tank", run_mock_tank, self.study, self._config, self._fish().model, realtime)
@@ -49,9 +57,26 @@ class MockBackend(RigBackend):
         if lockstep:
             clock = port = LockstepLink(client, port, processes.check)
         limits = self.study.setup.robot
+        if real_page:
+            page, url = serve_display(self.study, stack, processes)
+            return self.screen_devices(CopyingPort(page, port), client, clock, url)
+        if limits.drive == "screen":
+            return self.screen_devices(port, client, clock, None)
         if limits.drive == "differential":
             return Devices(diff_drive.DiffDriveDriver(port, CHASSIS), client, clock)
         return Devices(gantry.GantryDriver(port, limits), client, clock)
+
+    def open_screen(self, stack: ExitStack) -> ScreenUnderTest:
+        config = self.study.config
+        rng = np.random.default_rng(config.seed)
+        screen = MockScreen(config.tank, self._config.screen, rng, real_page=bool(config.rig.screen))
+        camera = self._config.calibration(config.tank)
+        renderer = TankRenderer(config.tank, camera, config.rig.body_cm, rng, self._config.flaws)
+        picture = partial(renderer.paint, np.zeros((0, 3)), screen=screen.shine)
+        if not config.rig.screen:
+            return ScreenUnderTest(MockPort(screen), None, picture, screen.place_marks)
+        page, url = serve_display(self.study, stack, ProcessGroup(stack))
+        return ScreenUnderTest(CopyingPort(page, MockPort(screen)), url, picture)
 
     def require_ready(self) -> None:
         """No animal is at risk, so the mock rig need not have passed `doctor`."""
@@ -76,6 +101,17 @@ class MockBackend(RigBackend):
     def gantry_axes(self) -> Axes:
         return super().gantry_axes() if self.calibrations.path("robot").exists() else self._config.axes
 
+    def screen_calibration(self) -> ScreenCalibration:
+        if self.calibrations.path("screen").exists():
+            return super().screen_calibration()
+        return ScreenCalibration(view=true_view(self.study.config.tank).tolist())
+
+    def screen_below_fish_cm(self) -> float:
+        return 0.0
+
+    def assumed_light_delay_s(self) -> float:
+        return self._config.screen.light_delay_s
+
     def video_width_px(self) -> int:
         return min(super().video_width_px(), self._config.pixels)
 
@@ -94,7 +130,9 @@ class MockBackend(RigBackend):
 
 def run_mock_tank(pipe: Connection, study: Study, config: MockRigConfig, fish: FishModel, realtime: bool) -> None:
     """The mock tank's process. Sends its addresses through `pipe`, and runs until that closes."""
-    tank = MockTank(study.config.setup, fish, config, study.config.rig.body_cm)
+    rig = study.config.rig
+    make_tank = partial(MockScreenTank, real_page=bool(rig.screen)) if study.config.robot.look else MockTank
+    tank = make_tank(study.config.setup, fish, config, rig.body_cm)
     MockTankServer(tank, realtime).run(pipe.send, pipe.poll)
 
 

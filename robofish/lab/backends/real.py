@@ -1,4 +1,4 @@
-"""A real rig: a camera, a robot on a serial port or behind a plug-in, and a person who handles the fish."""
+"""A real rig: a camera, a robot or a screen, and a person who handles the fish."""
 
 import logging
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from hardware.drivers import diff_drive, gantry
 from hardware.drivers.camera import PROPERTIES, FrameSource, LatestFrameReader, OpenCVCamera
 from hardware.drivers.serial_port import open_port
 from robofish.lab.backends.base import Devices, RigBackend
+from robofish.lab.backends.screen import ScreenUnderTest, serve_display
 from robofish.lab.processes import ProcessGroup
 from robofish.plugins import find_plugin
 from robofish.study.folder import Study
@@ -37,14 +38,20 @@ class ManualLoader:
 
 
 class RealBackend(RigBackend):
-    """Opens the devices under `rig.camera` and `rig.robot`. With `rig.bridge`, the user starts the tracker."""
+    """Opens the devices under `rig`. With `rig.bridge`, the user starts the tracker."""
 
     needs_operator = True
 
     def open_devices(self, stack: ExitStack, processes: ProcessGroup, bridge_address: str, realtime: bool) -> Devices:
         if not self.study.config.rig.bridge:
             processes.start("tracker", _run_tracker, self.study, bridge_address).first_message()
+        if self.study.config.rig.screen:
+            port, url = serve_display(self.study, stack, processes)
+            return self.screen_devices(port, ManualLoader(), None, url)
         return Devices(self._open_robot(stack), ManualLoader())
+
+    def open_screen(self, stack: ExitStack) -> ScreenUnderTest:
+        return ScreenUnderTest(*serve_display(self.study, stack, ProcessGroup(stack)), self.marker_picture)
 
     def require_ready(self) -> None:
         self.study.require_check()

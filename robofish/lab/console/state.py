@@ -13,15 +13,16 @@ import numpy as np
 from hardware.clock import now_s
 from hardware.loop.rig import Interrupted, RigActivity, StoppedByHand
 from hardware.reasons import StopReason, describe_miscount
-from robofish.lab.console.address import Address, keep_address, last_address
 from robofish.lab.processes import ChildProcess
 from robofish.lab.run import SAVING, STOPPED, Session, describe_outcome, is_failure, next_step
+from robofish.lab.web.address import Address, keep_address, last_address
 from robofish.study.logbook import Logbook
 from tracking.track import Status, Track
 
 PLOT_POINTS = 1500
 LAST_FETCH_S = 1.0  # for an open page to fetch the last outcome
 LIVE_S = 0.7  # a frame is shown as live for this long
+NEWS_S = 300.0  # and what a display has reported, for this long
 
 
 class _Ending(NamedTuple):
@@ -124,6 +125,7 @@ class _ConsoleState:
         activity = rig.activity
         hold = rig.hold
         miscount = rig.miscount
+        news = [text for time_s, text in list(rig.lure_kind.events) if rig.now < time_s + NEWS_S]
         if ending:
             verb = "failed" if ending.kind == "failed" else "ended"
             activity = RigActivity("ended", f"robofish has {verb}: {ending.text.rstrip('.')}.", remedy=ending.next_step)
@@ -135,7 +137,8 @@ class _ConsoleState:
             "ending": ending and ending.kind,
             "text": activity.text,
             "remedy": hold.remedy if hold else activity.remedy,
-            "notices": session.notices,
+            "notices": [*session.notices, *dict.fromkeys(f"Note: {text}." for text in news)],
+            "mover": rig.lure_kind.mover,
             "waiting": activity.waiting,
             "prompt": self._prompt_name(activity),
             "left_s": max(activity.until_s - rig.now, 0) if activity.until_s else None,

@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
 
 def split_by(column: str, probes: Mapping[str, Sequence[RealTrial]]) -> Split:
-    """The trials by their value in this column: the probe, the condition, or one of the user's."""
+    """The trials by their value in this column: the probe, the condition, the lure, or one of the user's."""
     trials = [trial for own in probes.values() for trial in own]
     column, cells = _cells(column, probes)
     value_of, values, notes = _values(column, cells)
@@ -39,7 +39,7 @@ def split_by(column: str, probes: Mapping[str, Sequence[RealTrial]]) -> Split:
             "For a measurement such as length, add a column that sorts it into a few classes"
         )
     is_mixed = any(len({value_of.get(trial.name) for trial in own} - {None}) > 1 for own in probes.values())
-    is_probe = column == "probe" or (column == "condition" and not is_mixed)
+    is_probe = column == "probe" or (column in ("condition", "lure") and not is_mixed)
     return Split(column, values, value_of, animal_of, len(probes) > 1 and not is_probe, notes)
 
 
@@ -47,6 +47,7 @@ def _cells(column: str, probes: Mapping[str, Sequence[RealTrial]]) -> tuple[str,
     """The column's own spelling, and its cell for each trial."""
     rows = {}
     spellings = {"condition": "condition", "probe": "probe"}
+    has_several_lures = len({trial.lure for trials in probes.values() for trial in trials} - {""}) > 1
     for probe, trials in probes.items():
         for trial in trials:
             row = {"condition": trial.summary.condition, "probe": probe}
@@ -54,6 +55,9 @@ def _cells(column: str, probes: Mapping[str, Sequence[RealTrial]]) -> tuple[str,
                 heading = f"own_{name}" if normalize_name(name) in row else name
                 spellings.setdefault(normalize_name(heading), heading)
                 row[normalize_name(heading)] = cell
+            if has_several_lures:  # a user's own column of that name comes first
+                spellings.setdefault("lure", "lure")
+                row.setdefault("lure", trial.lure)
             rows[trial.name] = row
     wanted = normalize_name(column)
     names = wanted, wanted.removeprefix("own_"), "condition" if wanted == "treatment" else wanted

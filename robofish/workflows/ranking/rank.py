@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -29,6 +30,7 @@ from robofish.workflows.ranking.three_way import compare_three_ways
 from robofish.workflows.simulate import one_tank
 from robofish.workflows.trials.animal_scale import ScoringOptions, mismatch_notes
 from robofish.workflows.trials.grouping import RECORDED, group_by_probe, protocol_for
+from robofish.workflows.trials.lures import mixed_lure_warnings, screen_notes
 from robofish.workflows.trials.simulations import simulate_models
 from robofish.workflows.trials.trial_set import RealTrial, TrialFilter, load_trials, one_kind_of_fish
 from sim.observation.model import ObservationModel
@@ -98,6 +100,9 @@ class RankingRun:
             notes += mismatch_notes(float(np.median([t.summary.values["speed_cm_s"] for t in ranked])), scoring.animal)
         warnings = leakage_warnings(candidates, probes, self.species, any(t.has_jitter for t in applied.values()))
         warnings += lure_warnings(trial.lure_limits for trial in ranked if trial.lure_limits)
+        lures = Counter(trial.lure for trial in ranked if trial.lure)
+        warnings += mixed_lure_warnings(lures)
+        notes += screen_notes(lures)
         files = {trial.name: trial.source for trial in trial_set.trials}
         report = Report(
             ranking=ranking,
@@ -113,6 +118,7 @@ class RankingRun:
                 seed=self.seed,
                 window_s=self.window_s,
                 controller=controller,
+                lures=dict(lures),
                 models=[candidate.describe() for candidate in candidates],
                 trials={name: source["sha256"] for name, source in files.items()},
                 read_with={name: source["read_with"] for name, source in files.items() if "read_with" in source},

@@ -89,8 +89,9 @@ def _still_to_apply(tracker: ObservationModel, trial: RealTrial) -> ObservationM
 
 def _probe_key(trial: RealTrial) -> object:
     if trial.recorded:
-        return trial.summary.condition, trial.fish > 1
-    return (trial.closed_loop.policy, trial.closed_loop.conditions.setup) if trial.closed_loop else _size_class(trial)
+        return trial.summary.condition, trial.fish > 1, trial.lure
+    spec = trial.closed_loop
+    return (spec.policy, spec.conditions.setup, trial.lure) if spec else _size_class(trial)
 
 
 def _size_class(trial: RealTrial) -> int:

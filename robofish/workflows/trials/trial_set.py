@@ -15,6 +15,7 @@ from evaluation.report.contents import LeftOut
 from hardware.reasons import StopReason, stop_reason
 from robofish.policies import MissingCode, NamedPolicy, with_code
 from robofish.study.excluded_trials import ExcludedTrials, study_of
+from robofish.workflows.trials.lures import describe_lure
 from sim.config import check_group
 from sim.control.policy import Policy
 from sim.observation.estimate import TrackStatistics
@@ -56,6 +57,7 @@ class RealTrial:
     fingerprint: str
     animals: frozenset[str]  # those that the file or a manifest names
     species: str | None
+    lure: str  # its kind and its look, in words; empty without one
     tracked: np.ndarray  # (agents, scored ticks): where any robot, then each fish, was tracked
     closed_loop: ClosedLoopSpec | None  # its own policy and conditions, or those of a reconstructed controller
     recorded: RecordedPaths | None  # of a robot trial that holds no policy, or none that can be run
@@ -208,6 +210,7 @@ def _real_trial(
         fingerprint=track.fingerprint(),
         animals=frozenset(agent.animal for agent in track.agents if agent.animal),
         species=track.typed_info.get("species"),
+        lure=describe_lure(track, stored) if track.indices("robot") else "",
         tracked=motion.valid[track.indices("robot") + track.indices("fish")][:, track.scored(motion.time_s)],
         closed_loop=closed_loop,
         recorded=recorded,

@@ -23,8 +23,8 @@ from hardware.mock.server import MockTankServer
 from hardware.mock.tank import Fault, MockTank, MockTankConfig
 from robofish import read_track
 from robofish.lab import terminal
-from robofish.lab.console.address import Address, keep_address, last_address
-from robofish.lab.console.server import listen
+from robofish.lab.web.access import listen
+from robofish.lab.web.address import Address, keep_address, last_address
 from robofish.study.calibrations import CalibrationStore, RobotFit
 from robofish.study.folder import Study, example
 from sim.fish.follow import Follow

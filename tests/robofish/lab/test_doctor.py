@@ -6,6 +6,7 @@ import yaml
 
 from hardware.mock.robot import MockRobot
 from robofish.lab import doctor
+from robofish.lab.lures import robot_checks
 from robofish.lab.processes import ChildProcess
 from robofish.study.config import StudyConfig
 from robofish.study.folder import example
@@ -20,7 +21,7 @@ def check_travel(setup, settings=None):
     mock_robot = MockRobot(setup)
     mock_robot.machine.firmware.settings |= settings or {}
     mock_robot.start_at(np.zeros(3))
-    return doctor.check_travel(mock_robot.robot, setup, 120)
+    return robot_checks.check_travel(mock_robot.robot, setup, 120)
 
 
 @pytest.mark.parametrize("tank", [None, "50x50", "circle:60", "20x12", "ring:58,38"])

@@ -1,4 +1,4 @@
-"""The console's port and token, kept for each study so that an open page works again after a restart."""
+"""A page's port and token, kept for each study so that an open page works again after a restart."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import platformdirs
 
@@ -15,26 +15,35 @@ from tracking.common.storage import staged
 
 logger = logging.getLogger(__name__)
 
+LOOPBACK = "127.0.0.1"
+Page = Literal["console", "display"]
+
 
 class Address(NamedTuple):
-    """Where the console listens on loopback, and the secret that a request must bring."""
+    """Where a page's server listens, and the secret that a request must bring."""
 
     port: int
     token: str
+    name: str = LOOPBACK  # of this computer
+    secure: bool = False
 
     @property
     def host(self) -> str:
-        return f"127.0.0.1:{self.port}"
+        return f"{self.name}:{self.port}"
+
+    @property
+    def origin(self) -> str:
+        return f"{'https' if self.secure else 'http'}://{self.host}"
 
     @property
     def url(self) -> str:
         """A browser never sends the part after # by itself."""
-        return f"http://{self.host}/#{self.token}"
+        return f"{self.origin}/#{self.token}"
 
 
-def last_address(study: Path) -> Address | None:
+def last_address(study: Path, page: Page = "console") -> Address | None:
     """The address of the last run in this study's folder. None if it is not stored, or others could have read it."""
-    path = _file(study)
+    path = _file(study, page)
     with suppress(OSError, ValueError, LookupError, TypeError):
         if sys.platform == "win32" or not path.stat().st_mode & 0o077:
             stored = json.loads(path.read_bytes())
@@ -42,19 +51,19 @@ def last_address(study: Path) -> Address | None:
     return None
 
 
-def keep_address(study: Path, address: Address) -> None:
+def keep_address(study: Path, address: Address, page: Page = "console") -> None:
     """Store the address where only this user can read it. A failure only costs the next run its address."""
-    path = _file(study)
+    path = _file(study, page)
     try:
         path.unlink(missing_ok=True)
         with staged(path) as draft:  # in a private folder
-            draft.write_text(json.dumps(address._asdict()), encoding="utf-8")
+            draft.write_text(json.dumps({"port": address.port, "token": address.token}), encoding="utf-8")
             draft.chmod(0o600)
     except OSError as error:
-        logger.warning("the console will have another address after a restart: %s", error)
+        logger.warning("the %s will have another address after a restart: %s", page, error)
 
 
-def _file(study: Path) -> Path:
+def _file(study: Path, page: Page) -> Path:
     """It lies in the user's own folder, since a study is copied and shared."""
     name = hashlib.sha256(os.fsencode(study.resolve())).hexdigest()[:32]
-    return platformdirs.user_state_path("robofish") / "consoles" / f"{name}.json"
+    return platformdirs.user_state_path("robofish") / f"{page}s" / f"{name}.json"

@@ -1,0 +1,41 @@
+"""What every backend needs for a lure on a screen."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hardware.drivers.serial_port import Port, open_port
+from robofish.lab.processes import ProcessGroup
+from robofish.lab.web.address import LOOPBACK, keep_address, last_address
+from robofish.study.folder import Study
+
+_ANY_BAUD = 115200
+
+
+class ScreenUnderTest(NamedTuple):
+    """A screen that is to be calibrated."""
+
+    port: Port
+    url: str | None  # of its page; None if that is emulated
+    picture: Callable[[], np.ndarray]  # takes one with the camera
+    place_marks: Callable[[np.ndarray], None] = lambda tank_cm: None  # does so where no person is needed
+
+
+def serve_display(study: Study, stack: ExitStack, processes: ProcessGroup) -> tuple[Port, str]:
+    """Start the display's web server. Returns the port to its page, and the page's address with its secret token."""
+    config = study.config.rig.screen
+    assert config is not None
+    certificate = study.folder / config.certificate if config.certificate else None
+    wanted = last_address(study.folder, "display")
+    address, port = processes.start("display", _serve, wanted, config.host, certificate).first_message()
+    keep_address(study.folder, address, "display")
+    return stack.enter_context(open_port(f"socket://{LOOPBACK}:{port}", _ANY_BAUD)), address.url
+
+
+def _serve(pipe: Connection, *settings: Any) -> None:
+    from robofish.lab.web.display_server import serve
+
+    serve(pipe, *settings)

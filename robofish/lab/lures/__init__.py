@@ -1,0 +1,1 @@
+"""What `calibrate` and `doctor` do for each kind of lure."""

@@ -1,0 +1,39 @@
+"""Tell the lures of trials apart, and say what a ranking on them does not show."""
+
+from collections.abc import Mapping
+
+from sim.config import LureLook
+from sim.trials.rollouts import ClosedLoopSpec
+from tracking.track import Track
+
+ROBOT = "a robot"
+
+
+def describe_lure(track: Track, spec: ClosedLoopSpec | None) -> str:
+    """The kind of a trial's lure and its look, in words that differ whenever those do."""
+    info = track.typed_info.get("lure")
+    recorded = dict(info) if isinstance(info, dict) else {}  # in an imported track, the key may be the user's own
+    if recorded.get("kind") == "screen":
+        look, bout_s = LureLook.parse(recorded.get("look"), track.name), recorded.get("bout_s")
+    elif spec and (robot := spec.conditions.setup.robot).look:
+        look, bout_s = robot.look, robot.bout_s
+    else:
+        return ROBOT
+    version = f", file {str(digest)[:8]}" if (digest := recorded.get("picture_sha256")) else ""
+    return f"{look} on a screen{version}" + (f", in bouts of {bout_s} s" if bout_s else "")
+
+
+def mixed_lure_warnings(trials: Mapping[str, int]) -> list[str]:
+    """A warning if there are several lures, given the number of trials with each."""
+    if len(trials) < 2:
+        return []
+    each = "; ".join(f"{count} with {lure}" for lure, count in trials.items())
+    return [
+        f"This ranking pools trials with different lures: {each}. No probe mixes them, but the overall gaps do, and "
+        "no model sees a lure's look. Rank by the column “lure” to compare them."
+    ]
+
+
+def screen_notes(trials: Mapping[str, int]) -> list[str]:
+    """A note for each lure that was drawn on a screen."""
+    return [f"The lure was {lure}. A result on a screen need not hold for a robot." for lure in trials if lure != ROBOT]
