@@ -8,6 +8,7 @@ of those.
 
 from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from evaluation.metrics.summary import TrialSummary, summarise
 from hardware.loop.measurements import measure_step_response
 from robofish.registry import find_model
 from robofish.runtime.jobs import run_jobs
+from robofish.study.config import StudyConfig
 from sim.config import RobotResponse
 from sim.control.policy import Policy
 from sim.fish.batch import FishBatch
@@ -27,25 +29,31 @@ from sim.simulator import Simulator
 from sim.trials.rollouts import TrialConditions, draw_conditions, record, simulate_closed_loop
 from tracking.track import TICK_S, Track
 
-TRIALS = range(3000, 3060)
-SECONDS = 60
 OTHERS = 600
 MODEL = find_model("zone", individuals=False).model
 TANK = np.array([0])
 
 
-def doctors_response(policy: Policy) -> RobotResponse:
-    with mock_session(policy, SECONDS, rig=rig(0)) as session:
-        return measure_step_response(session.connected.rig, PLAN.safety)
+class Design(NamedTuple):
+    """The study that `robofish init` writes for a kind of lure, and the trials that are run in it."""
+
+    plan: StudyConfig = PLAN
+    trials: range = range(3000, 3060)
+    seconds: float = 60
+
+
+def doctors_response(design: Design, policy: Policy) -> RobotResponse:
+    with mock_session(policy, design.seconds, lure=design.plan.robot.kind, rig=rig(0)) as session:
+        return measure_step_response(session.connected.rig, design.plan.safety)
 
 
 def twin(track: Track, released_at: list[float], fish_seed: int, policy: Policy, response: RobotResponse) -> Track:
     """Simulate a rig trial with the same start and seeds. The fish swims beside a still robot until the run starts."""
     conditions = TrialConditions.parse(track.info["conditions"], track.name)
     phases = {p.name: p for p in track.phases}
-    simulator = Simulator(PLAN.setup, MODEL, policy, 1, np.random.default_rng([fish_seed, 1]))
+    simulator = Simulator(conditions.setup, MODEL, policy, 1, np.random.default_rng([fish_seed, 1]))
     simulator.fish_batch = fish_batch = FishBatch.in_groups(
-        MODEL, PLAN.tank, 1, 1, True, np.random.default_rng(fish_seed)
+        MODEL, track.tank, 1, 1, True, np.random.default_rng(fish_seed)
     )
     simulator.reset(TANK, np.array([[conditions.start[0], released_at]]), response.row()[None])
     for _ in range(round((phases["run"].start_s - phases["release"].start_s) / TICK_S) - 1):
@@ -55,10 +63,10 @@ def twin(track: Track, released_at: list[float], fish_seed: int, policy: Policy,
     return next(record(simulator, policy, [conditions]))
 
 
-def rig_trials(policy: Policy, delay_s: float) -> Iterator[tuple[Track, list[float], int]]:
+def rig_trials(design: Design, policy: Policy, delay_s: float) -> Iterator[tuple[Track, list[float], int]]:
     """Yield rig trials, with commands delayed by `delay_s`, each with its fish's release pose and seed."""
     whole, part = divmod(delay_s / TICK_S, 1)
-    with mock_session(policy, SECONDS, individuals=False, rig=rig(0)) as session:
+    with mock_session(policy, design.seconds, lure=design.plan.robot.kind, individuals=False, rig=rig(0)) as session:
         loop = session.connected.rig
         loader = session.connected.loader
         commands = deque(maxlen=int(whole) + 2)
@@ -81,36 +89,45 @@ def rig_trials(policy: Policy, delay_s: float) -> Iterator[tuple[Track, list[flo
         loop.robot.drive, loop.robot.halt = drive_late, halt_and_forget
         loader.put_fish = note_fish
         halt_and_forget()
-        for number in TRIALS:
+        for number in design.trials:
             track = trial(session, number)
             yield track, released[-2][0][0], released[-2][1]
 
 
-def summaries(policy: Policy, delay_s: float, responses: list[RobotResponse]) -> list[tuple[TrialSummary, ...]]:
+def summaries(
+    design: Design, policy: Policy, delay_s: float, responses: list[RobotResponse]
+) -> list[tuple[TrialSummary, ...]]:
     """The rig's trials, and then their twins under each response."""
     rows = []
-    for track, released_at, fish_seed in rig_trials(policy, delay_s):
+    for track, released_at, fish_seed in rig_trials(design, policy, delay_s):
         twins = [twin(track, released_at, fish_seed, policy, response) for response in responses]
-        rows.append([summarise(one, PLAN.scoring) for one in (track, *twins)])
+        rows.append([summarise(one, design.plan.scoring) for one in (track, *twins)])
     return list(zip(*rows, strict=True))
 
 
-def figures() -> Iterator[Figure]:
-    policy = run_jobs(train, [(PLAN.setup, MODEL, PLAN.training.steps, 1, {"name": "zone"})], "Training")[0]
-    response = doctors_response(policy)
-    jobs = [(policy, 0.0, [response, PLAN.robot.response]), (policy, 0.3, [response])]
+def compare(design: Design) -> Iterator[Figure]:
+    plan = design.plan
+    policy = run_jobs(train, [(plan.setup, MODEL, plan.training.steps, 1, {"name": "zone"})], "Training")[0]
+    response = doctors_response(design, policy)
+    jobs = [(design, policy, 0.0, [response, plan.robot.response]), (design, policy, 0.3, [response])]
     (prompt, twins, unplanned), (late, late_twins) = run_jobs(summaries, jobs, "Mock rigs")
     rng = np.random.default_rng(2)
-    others = [c.model_copy(update={"response": response}) for c in draw_conditions(PLAN.setup, OTHERS, SECONDS, rng)]
-    simulated = [summarise(track, PLAN.scoring) for track in simulate_closed_loop(MODEL, policy, others, rng)]
+    others = [
+        c.model_copy(update={"response": response}) for c in draw_conditions(plan.setup, OTHERS, design.seconds, rng)
+    ]
+    simulated = [summarise(track, plan.scoring) for track in simulate_closed_loop(MODEL, policy, others, rng)]
     text = "{:.3f} (p = {:.4f})".format
-    (score, p), baseline = (permutation_test(side, simulated, PLAN.tank) for side in (prompt, twins))
-    what = f"Score of {len(TRIALS)} rig trials against {OTHERS} simulated ones"
+    (score, p), baseline = (permutation_test(side, simulated, plan.tank) for side in (prompt, twins))
+    what = f"Score of {len(design.trials)} rig trials against {OTHERS} simulated ones"
     yield Figure(what, text(score, p), f"Their twins: {text(*baseline)}", "p > 0.01", p > 0.01)
-    score, p = permutation_test(late, simulated, PLAN.tank)
+    score, p = permutation_test(late, simulated, plan.tank)
     yield Figure("The same with 300 ms of extra delay", text(score, p), "The row above", "p < 0.01", p < 0.01)
-    (score, p), baseline = (permutation_test(prompt, side, PLAN.tank, paired=True) for side in (twins, unplanned))
+    (score, p), baseline = (permutation_test(prompt, side, plan.tank, paired=True) for side in (twins, unplanned))
     what = "The rig trials against their twins, by a paired test"
     yield Figure(what, text(score, p), f"Twins with the default response: {text(*baseline)}", "p > 0.01", p > 0.01)
-    score, p = permutation_test(late, late_twins, PLAN.tank, paired=True)
+    score, p = permutation_test(late, late_twins, plan.tank, paired=True)
     yield Figure("The paired test with 300 ms of extra delay", text(score, p), "The row above", "p < 0.01", p < 0.01)
+
+
+def figures() -> Iterator[Figure]:
+    return compare(Design())

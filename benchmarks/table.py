@@ -12,7 +12,7 @@ BENCHMARKS = (
     *("real_trials", "planted", "judge", "probes", "controller", "replay_bias", "apparatus"),
     *("groups", "group_rig", "ring_trials", "three_way"),
     *("fidelity", "realism", "recovery", "intervals", "resuming", "burst", "animarl"),
-    *("tracker_clips", "tracker_following", "tracker_speed", "rig", "rig_gap", "kills"),
+    *("tracker_clips", "tracker_following", "tracker_speed", "rig", "rig_gap", "kills", "screen"),
 )
 
 
