@@ -27,6 +27,7 @@ _PUBLIC = {
     "Track": "tracking.track",
     "Trial": "evaluation.metrics.trial",
     "View": "sim.fish.model",
+    "WhatIfResult": "robofish.api.results",
     "fit": "robofish.api.models",
     "load_model": "robofish.api.models",
     "make_env": "robofish.api.simulation",
@@ -37,7 +38,7 @@ _PUBLIC = {
     "read_track": "tracking.formats",
     "save_model": "robofish.api.models",
     "simulate": "robofish.api.simulation",
-    "what_if": "robofish.api.simulation",
+    "what_if": "robofish.api.counterfactuals",
     "write_track": "tracking.formats",
 }
 __all__ = [
@@ -55,6 +56,7 @@ __all__ = [
     "Track",
     "Trial",
     "View",
+    "WhatIfResult",
     "fit",
     "load_model",
     "make_env",
@@ -72,10 +74,11 @@ __all__ = [
 if TYPE_CHECKING:
     from evaluation.metrics.trial import Agents, Trial
     from hardware.devices import Camera, Robot
+    from robofish.api.counterfactuals import what_if
     from robofish.api.models import fit, load_model, save_model
     from robofish.api.ranking import measure, power, rank
-    from robofish.api.results import PowerResult, RankResult
-    from robofish.api.simulation import make_env, simulate, what_if
+    from robofish.api.results import PowerResult, RankResult, WhatIfResult
+    from robofish.api.simulation import make_env, simulate
     from robofish.metrics import metric
     from sim.control.lure_state import LureState
     from sim.fish.model import FishModel, Parameter, View

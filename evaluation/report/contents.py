@@ -21,7 +21,7 @@ from evaluation.stats.three_way import ThreeWay
 from tracking.tank import Tank
 
 FORMAT = 1
-_NOT_LIVE = {
+NOT_LIVE = {
     "mock": "These are mock trials: the fish was a model in a virtual tank. They say nothing about live fish.",
     "simulated": "These trials were simulated. They say nothing about live fish.",
     "replay": "These trials are simulated replays. They say nothing about live fish.",
@@ -54,6 +54,7 @@ class Report:
     left_out: Sequence[LeftOut] = ()
     replay: Ranking | None = None  # of the same trials, beside a ranking under a reconstructed controller
     apparatus: Apparatus = field(default_factory=Apparatus)
+    reconstructed: Sequence[str] = ()  # the controllers that `controller` stands for
     by: ByValue | None = None
     three_way: Sequence[ThreeWay] = ()  # for each probe in which a fish model steered the lure
 
@@ -64,7 +65,7 @@ class Report:
 
     @property
     def controller(self) -> str | None:
-        """The name of the reconstructed controller under which imported trials were simulated, if any."""
+        """The option under which imported trials were simulated in closed loop, if any."""
         return self.provenance.get("controller")
 
     def verdict(self) -> str:
@@ -74,7 +75,7 @@ class Report:
         """Why the result is weaker than a comparison with live fish in closed loop, where it is."""
         probes = self.ranking.probes
         origins = {trial.origin for probe in probes for trial in probe.real}
-        result = [text for origin, text in _NOT_LIVE.items() if origin in origins]
+        result = [text for origin, text in NOT_LIVE.items() if origin in origins]
         if too_few := wording.too_few(self.ranking):
             result.insert(0, too_few)
         if only_the_judge := wording.only_the_judge(self.ranking):
@@ -85,10 +86,8 @@ class Report:
                 "path. If that robot reacted to the real fish, replay favours models that follow too eagerly."
             )
         if self.controller:
-            result.append(
-                f"The controller “{self.controller}” is a reconstruction, not the program that drove the robot. "
-                "Wherever the two differ, that counts towards every model's gap."
-            )
+            names = self.reconstructed or [self.controller]
+            result.append(f"{wording.reconstructed(names)} Any difference counts towards every model's gap.")
         if probes[0].loop == "offline":
             company = wording.company(probes)
             result.append(f"This comparison is offline: models against recorded {company}. No fish met a robot.")

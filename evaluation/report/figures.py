@@ -16,7 +16,7 @@ from evaluation.metrics.formulas import STEP_S
 from evaluation.metrics.observables import OBSERVABLES
 from evaluation.metrics.summary import TrialSummary
 from evaluation.report.by_value import units
-from evaluation.report.panels import PanelFigure, PanelGrid, label, svg
+from evaluation.report.panels import PanelFigure, PanelGrid, label, name_rows, svg
 from evaluation.report.three_way import CONDITIONS
 from evaluation.report.wording import fish, unit
 from evaluation.stats.by_value import ByValue
@@ -146,11 +146,10 @@ def curves(probe: Probe, heading: str) -> PanelFigure:
     grid = PanelGrid(1 + len(names), heading)
     for i, name in enumerate(names, 1):
         title, quantity, lags = _CURVES[name]
-        axes = grid.axes(i, (44, 32, 100, 102))
+        axes = _curve_axes(grid, i)
         for sums, style in sides:
             axes.plot(lags * STEP_S, means(sums[name], _LEAST_SAMPLES)[0], **style)
         axes.set(title=title, xlabel="Lag (s)", ylabel=quantity, xlim=(lags[0] * STEP_S, lags[-1] * STEP_S))
-        axes.yaxis.set_label_coords(-0.32, 0.5)
         if lags[0] < 0:
             axes.grid(axis="x", color="#e4e4e4")
     _draw_key(grid, probe, grid.figure.axes[0])
@@ -165,7 +164,7 @@ def animals_by_value(by: ByValue) -> PanelFigure | None:
         return None
     grid = PanelGrid(len(names), f"The {units(by)}, by {label(by.column, 40)}")
     for i, name in enumerate(names):
-        axes = grid.axes(i, (54, 32, 88, 102))
+        axes = grid.axes_with_rows(i)
         for row, value in enumerate(by.values):
             by_animal = defaultdict(list)
             for trial in by.trials:
@@ -175,11 +174,15 @@ def animals_by_value(by: ByValue) -> PanelFigure | None:
                 rows = row + np.linspace(-0.25, 0.25, len(means) + 2)[1:-1]
                 axes.plot(means, rows, "o", color=COLOURS[0], markersize=3.5, alpha=0.7, markeredgewidth=0)
                 axes.vlines(np.mean(means), row - 0.35, row + 0.35, color="black", linewidth=1.2)
-        axes.set_yticks(range(len(by.values)), [label(value, 10) for value in by.values], fontsize=8)
-        axes.locator_params(axis="x", nbins=3)
-        axes.set(xlabel=label(by.metrics[name].heading, 30), ylim=(len(by.values) - 0.5, -0.5))
-        axes.xaxis.set_label_coords(0.3, -0.18)
+        name_rows(axes, by.values, by.metrics[name].heading)
     return grid.picture()
+
+
+def _curve_axes(grid: PanelGrid, panel: int) -> Axes:
+    """With room for ticks of four digits."""
+    axes = grid.axes(panel, (44, 32, 100, 102))
+    axes.yaxis.set_label_coords(-0.32, 0.5)
+    return axes
 
 
 def _sides(probe: Probe) -> list[tuple[Sequence[TrialSummary], dict]]:
@@ -201,7 +204,7 @@ def three_way(found: ThreeWay) -> PanelFigure:
     }
     grid = PanelGrid(1 + len(OBSERVABLES), f"Three-way comparison ({label(found.probe, 40)})")
     for panel, (name, observable) in enumerate(OBSERVABLES.items(), 1):
-        axes = grid.axes(panel)
+        axes = _curve_axes(grid, panel) if observable.is_curve else grid.axes(panel)
         profiles = [sample.mean(name) for sample in found.samples]
         for sample, profile in zip(found.samples, profiles, strict=True):
             axes.plot(

@@ -44,20 +44,10 @@ def write_page(folder: Path, report: Report) -> None:
         (folder / "figures" / f"{name}.svg").write_text(svg, encoding="utf-8")
 
     script = _read("report.js")
-    templates = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_read), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
+    templates = environment()
     templates.globals |= {"metrics": report.scoring.metrics, "wording": wording, "darkest_gap": figures.DARKEST_GAP}
     templates.globals |= {"observables": OBSERVABLES, "three_way": three_way}
-    templates.filters |= {
-        "contrast_name": three_way.contrast_name,
-        "image": lambda svg: "data:image/svg+xml;base64," + _base64(svg.encode()),
-        "number": _number,
-        "digits": lambda value: f"{value:z.3g}".replace("-", "\N{MINUS SIGN}"),
-        "percent": lambda share: f"{100 * share:.0f}\N{NO-BREAK SPACE}%",
-        "json": lambda value: json.dumps(value, indent=1, ensure_ascii=False),
-        "strokes": maps.strokes,
-    }
+    templates.filters |= {"contrast_name": three_way.contrast_name, "strokes": maps.strokes}
     html = templates.get_template("report.html").render(
         report=report,
         ranking=report.ranking,
@@ -76,6 +66,21 @@ def write_page(folder: Path, report: Report) -> None:
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
     )
     (folder / "report.html").write_text(html, encoding="utf-8")
+
+
+def environment() -> jinja2.Environment:
+    """The templates, with the filters that every page uses."""
+    templates = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_read), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    templates.filters |= {
+        "image": lambda svg: "data:image/svg+xml;base64," + _base64(svg.encode()),
+        "number": _number,
+        "digits": lambda value: f"{value:z.3g}".replace("-", "\N{MINUS SIGN}"),
+        "percent": lambda share: f"{100 * share:.0f}\N{NO-BREAK SPACE}%",
+        "json": lambda value: json.dumps(value, indent=1, ensure_ascii=False),
+    }
+    return templates
 
 
 def _section(probe: Probe, ranking: Ranking, report: Report) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """Figures made of equal panels. The SVG file has them in rows; the page crops each out, to fit any screen."""
 
 import io
+import textwrap
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
@@ -43,6 +45,12 @@ class PanelGrid:
         axes.yaxis.set_label_coords(0, 0.5, offset_copy(axes.transAxes, self.figure, x=-25, units="points"))
         return axes
 
+    def axes_with_rows(self, panel: int) -> Axes:
+        """With room at the left for `name_rows`."""
+        axes = self.axes(panel, (54, 32, 88, 102))
+        axes.xaxis.set_label_coords(0.3, -0.18)
+        return axes
+
     def picture(self) -> PanelFigure:
         return PanelFigure(svg(self.figure), self._size_pt, self._panels)
 
@@ -54,6 +62,18 @@ def svg(figure: Figure) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the text stays text, for the reader's fonts to draw
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue()
+
+
+def name_rows(axes: Axes, names: Sequence[str], heading: str) -> None:
+    """Label a panel that has a row for each name, from the top down. Up to four names may take two lines each."""
+    wrapped = [textwrap.wrap(label(name, 40), 11, break_long_words=False) for name in names]
+    shown = [
+        "\n".join(label(line, 11) for line in lines) if len(lines) <= 2 and len(names) <= 4 else label(name, 11)
+        for name, lines in zip(names, wrapped, strict=True)
+    ]
+    axes.set_yticks(range(len(names)), shown, fontsize=8)
+    axes.locator_params(axis="x", nbins=3)
+    axes.set(xlabel=label(heading, 30), ylim=(len(names) - 0.5, -0.5))
 
 
 def label(name: str, longest: int = 18) -> str:

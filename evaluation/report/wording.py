@@ -174,6 +174,14 @@ def setting(probes: Sequence[Probe], reconstructed: bool) -> str:
     return "In closed loop under a reconstructed controller" if reconstructed else "In closed loop"
 
 
+def reconstructed(controllers: Sequence[str]) -> str:
+    """The caveat on simulating under these controllers."""
+    names = listing(f"“{name}”" for name in controllers)
+    if controllers[1:]:
+        return f"The controllers {names} are reconstructions, not the programs that drove the robot."
+    return f"The controller {names} is a reconstruction, not the program that drove the robot."
+
+
 def limits(ranking: Ranking) -> list[str]:
     """A sentence for each thing that the trials could not supply."""
     found = ranking.limits

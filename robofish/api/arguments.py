@@ -93,6 +93,17 @@ def tracks(name: str, value: Any) -> list[Path | Track]:
     return [one if isinstance(one, Track) else Path(one) for one in found]
 
 
+def tracks_by_condition(value: Any) -> dict[str, list[Path | Track]]:
+    """The argument `tracks`, which may be a dict by condition. Else its condition is ""."""
+    by_condition = value if isinstance(value, Mapping) and value else {"": value}
+    return {str(condition): tracks("tracks", own) for condition, own in by_condition.items()}
+
+
+def policies(value: Any) -> Sequence[Any]:
+    """One or more policies."""
+    return value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+
+
 def models(value: Any) -> list[ModelSpec] | None:
     """One or more models. A mapping gives them their names."""
     if isinstance(value, Mapping):

@@ -79,8 +79,7 @@ def fit(
     from robofish.workflows.fit import FitRun
 
     arguments.texts(species=species, credit=credit)
-    by_condition = tracks if isinstance(tracks, Mapping) else {"": tracks}
-    sources = {str(condition): arguments.tracks("tracks", own) for condition, own in by_condition.items()}
+    sources = arguments.tracks_by_condition(tracks)
     options = {"method": method, "step_s": step_s, "offline": offline, "target": target}
     options |= {"contact_cm": contact_cm, "task_weight": task_weight}
     run = FitRun(

@@ -109,13 +109,16 @@ def rank(
     keywords: dict[str, Any] = {"tank": tank, "fps": fps, "cm_per_px": cm_per_px, "walls": walls, "robot": robot}
     keywords |= {"calibration": calibration, "keypoint": keypoint, "arena": arena, "join": join}
     keywords |= {"min_likelihood": min_likelihood}
-    specs = policies if isinstance(policies, Sequence) and not isinstance(policies, str) else [policies]
     run = RankingRun(
         models=arguments.models(models),
         metrics=metrics,
         by=by,
         trial_filter=TrialFilter(
-            ImportOptions.of(keywords), incomplete, excluded, controller, [*map(NamedPolicy, specs)]
+            ImportOptions.of(keywords),
+            incomplete,
+            excluded,
+            controller,
+            [*map(NamedPolicy, arguments.policies(policies))],
         ),
         species=species,
         individuals=bool(individuals),

@@ -1,14 +1,20 @@
-"""What `rank` and `power` give: the dict of their JSON file, with pandas tables and a display for notebooks."""
+"""What `rank`, `power` and `what_if` give: their JSON file, with pandas tables and a display for notebooks."""
 
 from collections.abc import Iterable, Mapping
 from html import escape
 from typing import TYPE_CHECKING, Any
+
+from tracking.track import Track
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _FIGURES = ("score", "low", "high", "floor", "p_best", "p_same", "judge_auc", "joint_gap", "joint_floor")
 _SHOWN = {"score": "gap (SD)", "low": "95 % from", "high": "to", "floor": "floor", "p_best": "share first"}
+_ESTIMATES = [
+    "real_p",
+    *(name + end for name in ("real", "model", "miss", "value", "predicted") for end in ("", "_low", "_high")),
+]
 
 
 class _Result(dict[str, Any]):
@@ -95,6 +101,50 @@ class PowerResult(_Result):
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(self.text)}</pre>"
+
+
+class WhatIfResult(list[Track]):
+    """What `what_if` gives: the list of its simulated tracks, with the numbers and the verdict as attributes.
+
+    Attributes:
+        summary: The contents of `what-if.json`, among them "verdict", "reasons" and "caveats".
+        text: What the command prints.
+
+    Example:
+        >>> import robofish
+        >>> row = {"metric": "speed_cm_s", "predicted": 2.0, "real": None, "finding": "untested"}
+        >>> result = robofish.WhatIfResult(summary={"trusted": True, "changes": [row]})
+        >>> result.trusted, result.changes["predicted"].tolist()
+        (True, [2.0])
+    """
+
+    def __init__(self, tracks: Iterable[Track] = (), summary: Mapping[str, Any] | None = None, text: str = "") -> None:
+        super().__init__(tracks)
+        self.summary = dict(summary or {})
+        self.text = text
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the model passed every check. If not, `summary["reasons"]` says why."""
+        return self.summary["trusted"]
+
+    @property
+    def check(self) -> "pd.DataFrame":
+        """`what-if-check.csv`: the model beside the real animals, for each recorded condition and metric."""
+        return table(self.summary["check"], _ESTIMATES)
+
+    @property
+    def values(self) -> "pd.DataFrame":
+        """`what-if-values.csv`: the real, the model's and each flipped value, for each condition and metric."""
+        return table(self.summary["values"], _ESTIMATES)
+
+    @property
+    def changes(self) -> "pd.DataFrame":
+        """`what-if-changes.csv`: the predicted change beside the real one, for each pair of conditions and metric."""
+        return table(self.summary["changes"], _ESTIMATES)
+
+    def _repr_html_(self) -> str:
+        return f"<pre style='white-space: pre-wrap'>{escape(self.text)}</pre>"
 
 
 def table(rows: Iterable[Mapping[str, Any]], numbers: Iterable[str] = ()) -> "pd.DataFrame":

@@ -146,44 +146,6 @@ def _new_video(video: PathName | None) -> Path | None:
     return path
 
 
-def what_if(
-    model: ModelSpec,
-    tracks: Tracks,
-    *,
-    seconds: float | None = None,
-    seed: int = 0,
-    out: PathName | None = None,
-    **import_options: Unpack[ImportKeywords],
-) -> list[Track]:
-    """Simulate the same animals, from the same start, in each condition of a model, as `robofish what-if` does.
-
-    Args:
-        model: A fit of "animarl": its folder, or the model itself.
-        tracks: Paths or `Track` objects. The animals start as they do in these.
-        seconds: The length of each simulation, from 1 to 7200. By default 50 steps, or the fit's longest episode.
-        seed: The same seed gives the same result. Each condition gets the same random numbers.
-        out: A new folder for the tracks and a plot. Without it, nothing is written.
-        **import_options: What the files do not say, as for `read_track`.
-
-    Returns:
-        For each condition, one track for each recording, named "RECORDING-if-CONDITION" and with that `condition`.
-
-    Raises:
-        InputError: If the model is no fit of "animarl", or a recording does not suit it.
-
-    Example:
-        >>> import robofish
-        >>> pair = robofish.simulate("zone", fish=2, trials=1, seconds=10)
-        >>> robofish.what_if("animarl", pair, seconds=5)[0].name
-        'pair-001-if-...'
-    """
-    from robofish.workflows.what_if import run_what_if
-
-    settings = arguments.seconds(seconds), arguments.whole("seed", seed, 0), arguments.out(out)
-    candidate = find_model(arguments.model(model))
-    return run_what_if(candidate, _read("tracks", tracks, ImportOptions.of(import_options)), *settings)
-
-
 def _read(name: str, tracks: Tracks, options: ImportOptions) -> list[Track]:
     """Read the tracks, and say what was assumed about them."""
     found = list(read_tracks(arguments.tracks(name, tracks), options))

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import robofish
 from robofish.cli.options import (
     BodyCm,
+    Controller,
     IdealTracking,
     Individuals,
     MaxSpeed,
@@ -51,13 +52,9 @@ def fit(
     task_weight: Annotated[float | None, Option(min=0, help="animarl: weight of the reward for success (0).")] = None,
 ) -> None:
     """Fit a fish model to recordings of 1 to 30 fish, with or without a robot, and write its card."""
-    by_condition: dict[str, list[str]] = {}
-    for source in tracks:
-        label, _, path = ("", "", source) if Path(source).exists() or "=" not in source else source.partition("=")
-        by_condition.setdefault(label, []).append(path)
     card = robofish.fit(
         model,
-        by_condition,
+        _by_condition(tracks),
         out=out,
         effort=effort,
         folds=folds,
@@ -153,13 +150,42 @@ def simulate(
 @takes_import_keywords
 def what_if(
     import_options: dict[str, Any],
-    model: Annotated[str, Argument(metavar="MODEL", help="From `robofish fit animarl A=PATH B=PATH`.")],
-    tracks: Annotated[list[Path], Argument(metavar="TRACKS...", help="The animals start as they do in these.")],
-    out: Annotated[Path, Option(metavar="DIR", help="A new folder, for the tracks and a plot.")],
-    seconds: Seconds = None,
+    model: Annotated[str, Argument(metavar="MODEL", help="Any fish model, or a fit of animarl with conditions.")],
+    tracks: Annotated[list[str], Argument(metavar="TRACKS...", help="Files, folders, manifests, or LABEL=PATH.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder, for the report, its numbers and the tracks.")],
+    conditions: Annotated[
+        str | None, Option(help="Which to compare, in order, separated by commas; also other controllers or policies.")
+    ] = None,
+    controller: Controller = None,
+    metrics: Annotated[str | None, Option(help="Your own, as module:function, separated by commas.")] = None,
+    seconds: Annotated[
+        float | None, Option(min=1, max=7200, callback=finite, help="Compare only so much of each recording (all).")
+    ] = None,
+    simulations: Annotated[int | None, Option(min=1, max=2000, help="Simulated trials per condition (40).")] = None,
+    ideal_tracking: IdealTracking = False,
     seed: Seed = 0,
 ) -> None:
-    """What would the same animals do, from the same start, in each of the model's conditions?"""
-    simulated = robofish.what_if(model, tracks, seconds=seconds, seed=seed, out=out, **import_options)
-    conditions = dict.fromkeys(track.condition or "as fitted" for track in simulated)
-    say(f"Wrote tracks ({', '.join(conditions)}) and {out / 'what-if.png'}")
+    """What would the same animals do in another condition, and can the model be trusted to say?"""
+    result = robofish.what_if(
+        model,
+        _by_condition(tracks),
+        conditions=None if conditions is None else [name.strip() for name in conditions.split(",") if name.strip()],
+        controller=controller,
+        metrics=None if metrics is None else metrics.replace(",", " ").split(),
+        seconds=seconds,
+        simulations=simulations,
+        ideal_tracking=ideal_tracking,
+        seed=seed,
+        out=out,
+        **import_options,
+    )
+    print("", result.text, f"Report: {out / 'report.html'}, beside what-if.png and {len(result)} tracks", sep="\n")
+
+
+def _by_condition(sources: list[str]) -> dict[str, list[str]]:
+    """The paths under their labels, or under "" if they have none."""
+    found: dict[str, list[str]] = {}
+    for source in sources:
+        label, _, path = ("", "", source) if Path(source).exists() or "=" not in source else source.partition("=")
+        found.setdefault(label, []).append(path)
+    return found

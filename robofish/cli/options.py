@@ -35,6 +35,13 @@ Window = Annotated[
     float | None,
     Option(min=0, callback=finite, help="In a replay, seconds between restarts from the real fish (30); 0 for never."),
 ]
+Controller = Annotated[
+    str | None,
+    Option(
+        help="Simulate imported trials in closed loop, under approach-and-lead, despotic, follower or feedback; "
+        "or by-condition, under the one that each trial's condition names."
+    ),
+]
 
 VERBOSE_HELP = "Log each step to standard error."
 _ABOUT_FILES = {

@@ -9,6 +9,7 @@ from typer import Argument, Option
 import robofish
 from robofish.cli.options import (
     BodyCm,
+    Controller,
     IdealTracking,
     Individuals,
     MaxSpeed,
@@ -60,13 +61,7 @@ def rank(
     ] = None,
     window: Window = None,
     ideal_tracking: IdealTracking = False,
-    controller: Annotated[
-        str | None,
-        Option(
-            help="Simulate imported trials in closed loop, under approach-and-lead, despotic, follower or feedback; "
-            "or by-condition, under the one that each trial's condition names."
-        ),
-    ] = None,
+    controller: Controller = None,
     policies: Annotated[
         str | None, Option(help="The plug-ins that drove the lure, such as mine:Dart, if no study names them.")
     ] = None,

@@ -44,6 +44,10 @@ RING_LAB = Setup(
     ),
     task=GoalTask(goal_radius_cm=3, goal_wall_cm=3, goal_spacing_cm=17),  # none of its controllers leads to goals
 )
+RECONSTRUCTED: dict[str, tuple[Setup, Callable[[], Policy]]] = {
+    "approach-and-lead": (LAB, ApproachAndLeadPolicy),
+    **{name: (RING_LAB, kind) for name, kind in RING_POLICIES.items()},
+}
 BY_CONDITION = "by-condition"
 MIN_CAREFULNESS_CHANGES = 10
 MIN_AGREEMENT = 0.9  # the share of those changes that must fit one arm
@@ -63,7 +67,7 @@ def in_ring(kind: type[RingPolicy], track: Track, motion: ResampledTrack) -> Clo
 
 def by_condition(track: Track, motion: ResampledTrack) -> ClosedLoopSpec:
     """The controller that the trial's condition names."""
-    known = {normalize_label(name): name for name in CONTROLLERS if name != BY_CONDITION}
+    known = {normalize_label(name): name for name in RECONSTRUCTED}
     if (condition := normalize_label(track.condition)) not in known:
         raise InputError(
             f"{track.name} has the condition {track.condition!r}, which names no controller; expected "

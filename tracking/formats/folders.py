@@ -15,10 +15,10 @@ from tracking.formats.readers import toxtrac
 SUFFIXES = (".hdf5", ".h5", ".npy", ".npz", ".mat", ".csv", ".tsv", ".txt", ".slp", ".xlsx")
 MAX_DEPTH = 6
 _TEXT = (".csv", ".tsv", ".txt")
-# Trackers' other output files, and hidden or temporary files.
+# Trackers' other output files, the tables beside a what-if's tracks, and hidden or temporary files.
 _IGNORED = re.compile(
     r"[.~].*|(id_probabilities|areas)\.csv|.*_(posture|recognition|visual_field|statistics|memory|tracklet).*\.npz"
-    r"|.*DLC.*_skeleton\.(h5|csv)"
+    r"|.*DLC.*_skeleton\.(h5|csv)|what-if-(check|values|changes)\.csv"
 )
 # A folder that holds one of these entries is a program's own, and has its tracks in these subfolders.
 _PROJECTS = {

@@ -37,7 +37,6 @@ from sim.observation.model import ObservationModel
 from sim.observation.setups import describe_setups, estimate_setups
 from sim.trials.lure_limits import lure_warnings
 from sim.trials.protocols import ClosedLoopProtocol, TrialProtocol
-from sim.trials.reconstruction import CONTROLLERS
 from tracking.common.errors import InputError
 from tracking.common.storage import provenance, refuse_existing, staged
 from tracking.formats.listing import list_recordings
@@ -65,10 +64,6 @@ class RankingRun:
     ideal_tracking: bool = False
     scoring_options: ScoringOptions = field(default_factory=ScoringOptions)
     seed: int = 0
-
-    def __post_init__(self) -> None:
-        if (controller := self.trial_filter.controller) not in (None, *CONTROLLERS):
-            raise InputError(f"there is no controller {controller!r}; expected {', '.join(CONTROLLERS)}")
 
     def run(self, sources: Sequence[Path | Track], out: Path | None) -> Report:
         """Rank on these trials, and write the report if `out` is given. The first study among them names the models."""
@@ -108,6 +103,9 @@ class RankingRun:
             ranking=ranking,
             offline=offline,
             replay=replay,
+            reconstructed=sorted(
+                {t.closed_loop.load_policy().card["name"] for t in ranked if t.closed_loop and t.recorded}
+            ),
             apparatus=Apparatus(describe_setups(trackers.items()), self.ideal_tracking, without),
             three_way=compare_three_ways(probes, applied, scoring, self.simulations, self.seed),
             tank=tank,
@@ -240,12 +238,12 @@ def _open_for_ranking(folder: Path) -> Study:
     return study
 
 
-def log_unblinding(studies: set[Path]) -> list[str]:
+def log_unblinding(studies: set[Path], by: str = "a ranking") -> list[str]:
     """Record in each blind study that it has been unblinded. Gives a note for each in which that failed."""
     notes = []
     for folder in sorted(studies):
         try:
-            note_unblinding(folder, "a ranking names every trial's probe")
+            note_unblinding(folder, f"{by} names every trial's probe")
         except OSError as error:
             notes.append(f"This result unblinds {folder.name}, but cannot log it ({error.strerror}).")
     return notes

@@ -46,6 +46,10 @@ class TrialFilter:
     controller: str | None = None  # one of `CONTROLLERS`, for robot trials that hold no policy
     policies: Sequence[NamedPolicy] = ()  # the only plug-ins that a trial's policy may use
 
+    def __post_init__(self) -> None:
+        if self.controller not in (None, *CONTROLLERS):
+            raise InputError(f"there is no controller {self.controller!r}; expected {', '.join(CONTROLLERS)}")
+
 
 @dataclass(frozen=True, eq=False)
 class RealTrial:
@@ -92,7 +96,7 @@ class TrialSet:
 
 
 @dataclass
-class _RunnablePolicies:
+class RunnablePolicies:
     """Gives each stored policy its code, once. It notes those that cannot have it."""
 
     named: Sequence[NamedPolicy]
@@ -105,7 +109,7 @@ class _RunnablePolicies:
                 self._found[stored.policy] = with_code(stored.load_policy(), self.named, "policies")
             except MissingCode as error:
                 self._found[stored.policy] = None
-                self.notes.append(f"{error}. Its trials are ranked by replay.")
+                self.notes.append(f"{error}. Its trials are simulated by replay.")
         policy = self._found[stored.policy]
         return replace(stored, with_code=policy) if policy else None
 
@@ -128,7 +132,7 @@ def load_trials(
 
     found = TrialSet()
     duplicates = DuplicateFinder()
-    runnable = _RunnablePolicies(trial_filter.policies, found.notes)
+    runnable = RunnablePolicies(trial_filter.policies, found.notes)
     recordings = list_recordings(sources, trial_filter.import_options)
     excluded = ExcludedTrials(recording.path for recording in recordings if recording.path)
     for recording in recordings:
@@ -173,9 +177,12 @@ def is_lone(track: Track) -> bool:
 
 def _without_absent_lure(track: Track) -> Track:
     """A group's control trial as one of fish alone, to be compared with model fish alone."""
+    return without_robots(track) if len(track.indices("fish")) > 1 and is_lone(track) else track
+
+
+def without_robots(track: Track) -> Track:
+    """The track of the fish alone."""
     fish = track.indices("fish")
-    if len(fish) == 1 or not is_lone(track):
-        return track
     agents = tuple(track.agents[i] for i in fish)
     return replace(track, agents=agents, poses=track.poses[:, fish], status=track.status[:, fish], goals=(), arrays={})
 
@@ -188,7 +195,7 @@ def one_kind_of_fish(origins: Iterable[str]) -> None:
 
 
 def _real_trial(
-    track: Track, summary: TrialSummary, scoring: Scoring, controller: str | None, runnable: _RunnablePolicies
+    track: Track, summary: TrialSummary, scoring: Scoring, controller: str | None, runnable: RunnablePolicies
 ) -> RealTrial:
     motion = scoring.resample(track)
     try:

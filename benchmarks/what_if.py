@@ -1,0 +1,130 @@
+"""`what-if` where the answer is planted, and on the zebrafish whose lure had two controllers."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+import robofish
+from benchmarks.inputs import data
+from benchmarks.table import Figure
+from robofish import FishModel, Track, WhatIfResult
+
+SEEDS, LURE_SEEDS = range(5), range(20)
+ANIMALS, SECONDS, TRUTH_ANIMALS = 12, 120, 400  # of each condition
+FASTER = 1.6
+CUT_SHORT = 0.01
+RING = ["follower", "despotic"]
+RING_SIMULATIONS = 14
+SPEED, GOALS, LURE = "speed_cm_s", "goals_per_min", "lure_nearest_cm"
+
+
+def zone(factor: float = 1.0) -> FishModel:
+    """The shipped model at this multiple of its speed, with half of its spread between individuals."""
+    model = robofish.load_model("zone")
+    model.values[SPEED] *= factor
+    model.spreads = {name: spread / 2 for name, spread in model.spreads.items()}
+    return model
+
+
+def pairs(factor: float, seed: int, animals: int = ANIMALS) -> list[Track]:
+    return robofish.simulate(zone(factor), fish=2, trials=animals, seconds=SECONDS, seed=seed)
+
+
+def led(policy: str, seed: int, animals: int = ANIMALS) -> list[Track]:
+    return robofish.simulate(zone(), policy=policy, trials=animals, seconds=SECONDS, seed=seed)
+
+
+def true_change(before: list[Track], after: list[Track], metric: str) -> float:
+    return float(robofish.measure(after)[metric].mean() - robofish.measure(before)[metric].mean())
+
+
+def learnt(factor: float, seed: int, effort: float = 1.0) -> WhatIfResult:
+    """AnimaRL, fitted on pairs of two conditions."""
+    tracks = {"control": pairs(1, 2 * seed), "treated": pairs(factor, 2 * seed + 1)}
+    return robofish.what_if(robofish.fit("animarl", tracks, effort=effort, seed=seed), tracks, seed=seed)
+
+
+def lured(model: FishModel, second: str, seed: int) -> WhatIfResult:
+    """A model that is told nothing, under the scripted leader and a second lure."""
+    tracks = {"first": led("scripted", 2 * seed), "second": led(second, 2 * seed + 1)}
+    return robofish.what_if(model, tracks, seed=seed)
+
+
+def ring(model: FishModel | str, seed: int) -> WhatIfResult:
+    return robofish.what_if(
+        model, data("ring_robot"), conditions=RING, controller="by-condition", simulations=RING_SIMULATIONS, seed=seed
+    )
+
+
+def change(result: WhatIfResult, metric: str) -> dict:
+    return next(row for row in result.summary["changes"] if row["metric"] == metric)
+
+
+def spread(values: Sequence[float], digits: str = "+.2f") -> str:
+    return f"{np.mean(values):{digits}} ± {np.std(values, ddof=1):{digits.lstrip('+')}}"
+
+
+def share(flags: Sequence[bool]) -> str:
+    return f"{sum(flags)} of {len(flags)}"
+
+
+def recovery(what: str, results: Sequence[WhatIfResult], metric: str, truth: float) -> Figure:
+    predicted, real = ([change(result, metric)[side] for result in results] for side in ("predicted", "real"))
+    errors = np.array(predicted) / truth - 1
+    return Figure(
+        f"{what}: the predicted change; its error; trusted",
+        f"{spread(predicted)}; {errors.min():+.0%} to {errors.max():+.0%}; {share([one.trusted for one in results])}",
+        f"Planted: {truth:+.2f}; in the recordings: {spread(real)}",
+        "Each within 25 %",
+        bool(np.abs(errors).max() <= 0.25),
+    )
+
+
+def no_claim(what: str, results: Sequence[WhatIfResult]) -> Figure:
+    claims = [any(row["finding"] not in ("none", "contradicted") for row in one.summary["changes"]) for one in results]
+    measured = f"{share(claims)}; {share([one.trusted for one in results])}"
+    return Figure(f"{what}: any change is claimed; trusted", measured, "", "None claimed", not any(claims))
+
+
+def warning(what: str, results: Sequence[WhatIfResult]) -> Figure:
+    warned = ["not reproduced" in one.summary["doubts"] for one in results]
+    return Figure(f"{what}: is said not to reproduce the recordings", share(warned), "", "All", all(warned))
+
+
+def planted_lures() -> Iterator[Figure]:
+    truth = true_change(*(led(policy, 1000, TRUTH_ANIMALS) for policy in ("scripted", "still")), GOALS)
+    results = [lured(zone(), "still", seed) for seed in LURE_SEEDS]
+    yield recovery("The true model, from a leading to a still lure, goals a minute", results, GOALS, truth)
+    yield no_claim("The true model, the same lure twice", [lured(zone(), "scripted", seed) for seed in SEEDS])
+    yield warning("That model at half its speed", [lured(zone(0.5), "still", seed) for seed in SEEDS])
+
+
+def planted_conditions() -> Iterator[Figure]:
+    truth = true_change(*(pairs(factor, 1000, TRUTH_ANIMALS) for factor in (1, FASTER)), SPEED)
+    results = [learnt(FASTER, seed) for seed in SEEDS]
+    yield recovery(f"AnimaRL, pairs that are {FASTER} times as fast, speed (cm/s)", results, SPEED, truth)
+    yield no_claim("AnimaRL, two conditions that are alike", [learnt(1, seed) for seed in SEEDS])
+    yield warning(f"AnimaRL at `--effort {CUT_SHORT}`", [learnt(FASTER, seed, CUT_SHORT) for seed in SEEDS])
+
+
+def on_ring(what: str, results: Sequence[WhatIfResult]) -> Figure:
+    def means(result: WhatIfResult, source: str) -> list[float]:
+        rows = [row for row in result.summary["values"] if (row["metric"], row["recorded_in"]) == (LURE, RING[0])]
+        return [row["value"] for row in rows if row["source"] == source]
+
+    before, after = ([means(result, source)[0] for result in results] for source in ("model", "flipped"))
+    real = change(results[0], LURE)
+    first = means(results[0], "real")[0]
+    return Figure(
+        f"{what}, `follower` to `despotic`: lure to nearest fish (cm); its change; trusted",
+        f"{np.mean(before):.1f} to {np.mean(after):.1f}; {spread(np.subtract(after, before), '+.1f')}; "
+        + share([one.trusted for one in results]),
+        f"Real: {first:.1f} to {first + real['real']:.1f}; {real['real']:+.1f} "
+        f"({real['real_low']:.1f} to {real['real_high']:.1f})",
+    )
+
+
+def figures() -> Iterator[Figure]:
+    yield from planted_lures()
+    yield from planted_conditions()
+    yield on_ring("`cnn-zebrafish`", [ring("cnn-zebrafish", seed) for seed in SEEDS])

@@ -1,0 +1,140 @@
+"""Put the animals of a recording into a condition: who is in the tank, and what drives the lure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evaluation.report.what_if.contents import Drive
+from robofish.workflows.what_if.conditions import Condition
+from robofish.workflows.what_if.starts import Start
+from sim.config import Setup
+from sim.control.policy import Policy
+from sim.fish.model import animal_of
+from sim.observation.model import ObservationModel
+from sim.policies.open_loop import NoLurePolicy
+from sim.trials.protocols import ClosedLoopProtocol, NoLureProtocol, ReplayProtocol, TrialProtocol
+from sim.trials.rollouts import ClosedLoopSpec, RecordedPaths, draw_conditions
+from tracking.common.errors import InputError
+from tracking.tank import Tank
+from tracking.track import RATE_HZ, TICK_S, Agent
+
+Lure = ClosedLoopSpec | RecordedPaths | None
+
+
+@dataclass(frozen=True, eq=False)
+class Flip:
+    """One recording's animals in one condition, which may be their own."""
+
+    start: Start
+    agents: tuple[Agent, ...]  # any lure first
+    fish: np.ndarray  # (fish, 3): their first poses
+    lure: Lure
+    lure_pose: np.ndarray | None  # where one with a controller starts, if not as in its own trial
+    drive: Drive
+
+    @property
+    def longest_s(self) -> float:
+        """How long the lure's behaviour is known."""
+        return (len(self.lure.poses) - 1) * TICK_S if isinstance(self.lure, RecordedPaths) else np.inf
+
+    @property
+    def tracker(self) -> ObservationModel:
+        """A trial that holds its own policy is simulated with the noise that its rig measured."""
+        if isinstance(self.lure, ClosedLoopSpec) and ClosedLoopSpec.of(self.start.recording.track):
+            conditions = self.lure.conditions
+            return self.start.tracker.beyond(conditions.response.noise_cm, conditions.setup.animal)
+        return self.start.tracker
+
+
+def flips(starts: Sequence[Start], condition: Condition, tank: Tank, rng: np.random.Generator) -> list[Flip]:
+    """Each start in this condition. Those from another one borrow the lures of its recordings in turn."""
+    recorded = [start for start in starts if start.recording in condition.recordings]
+    lenders = [start for start in recorded if not start.recording.left_out] or recorded
+    found = []
+    for i, start in enumerate(starts):
+        agents = len(start.agents)
+        if condition.policy:
+            found.append(_flip(start, _under(condition, condition.policy, start, tank, rng), None))
+        elif lenders:
+            lender = start if start in recorded else lenders[i % len(lenders)]
+            found.append(_flip(start, lender.lure, len(lender.agents)))
+        elif condition.has_lure and not start.lure:
+            if agents == 1:
+                raise InputError(f"{condition.name} has a lure, so add recordings of it that show what the lure does")
+            last_first = np.roll(np.arange(agents), 1)
+            partner = RecordedPaths(tank, start.poses[:, last_first], start.valid[:, last_first])
+            found.append(replace(_flip(start, partner, agents), drive=Drive.FISH_PATH))
+        elif condition.has_lure:
+            found.append(replace(_flip(start, start.lure, agents), drive=Drive.UNCHANGED))
+        else:
+            found.append(_flip(start, None, agents))
+    return found
+
+
+def _flip(start: Start, lure: Lure, agents: int | None) -> Flip:
+    """Where the condition has as many `agents` as the recording, a lure takes the last fish's place, or the reverse.
+
+    Otherwise the fish stay as they are, and a lure is added or taken out.
+    """
+    order = np.arange(len(start.agents))
+    has_lure = start.recording.has_lure
+    if agents == len(order) and has_lure != bool(lure):
+        order = np.roll(order, 1 if lure else -1)
+        has_lure = bool(lure)
+    members, poses = [start.agents[i] for i in order], start.poses[0, order]
+    fish = [Agent(agent.name, "fish") for agent in members[has_lure:]]
+    unused = next(name for n in range(len(order) + 1) if (name := "robot" + "_" * n) not in {a.name for a in members})
+    robot = [Agent(members[0].name if has_lure else unused, "robot")] if lure else []
+    drive = Drive.CONTROLLER if isinstance(lure, ClosedLoopSpec) else Drive.PATH if lure else Drive.NO_LURE
+    return Flip(start, (*robot, *fish), poses[has_lure:], lure, poses[0] if has_lure else None, drive)
+
+
+def _under(condition: Condition, policy: Policy, start: Start, tank: Tank, rng: np.random.Generator) -> Lure:
+    """A policy drives the robot that it was made for, or else the recording's own, or else a default one."""
+    if isinstance(policy, NoLurePolicy):
+        return None
+    if condition.setup and condition.setup.tank != tank:
+        raise InputError(f"{condition.name} is for the tank {condition.setup.tank}, but the recordings are from {tank}")
+    if isinstance(start.lure, ClosedLoopSpec) and not condition.setup:
+        trial = start.lure.conditions.model_copy(update={"arm": None})
+    else:
+        (trial,) = draw_conditions(condition.setup or Setup.default(tank, animal_of(condition.model)), 1, 1, rng)
+    return ClosedLoopSpec(trial, policy.to_bytes(), policy)
+
+
+def protocols(own: Sequence[Flip], seconds: Sequence[float], tank: Tank) -> list[tuple[list[int], TrialProtocol]]:
+    """The protocols that simulate these flips for so long, each with the indices of those that it covers."""
+    alike: dict[object, list[int]] = {}
+    for i, flip in enumerate(own):
+        lure = flip.lure
+        key = (lure.policy, lure.conditions.setup) if isinstance(lure, ClosedLoopSpec) else type(lure)
+        alike.setdefault(key, []).append(i)
+    return [(some, _protocol([own[i] for i in some], [seconds[i] for i in some], tank)) for some in alike.values()]
+
+
+def _protocol(own: Sequence[Flip], seconds: Sequence[float], tank: Tank) -> TrialProtocol:
+    trackers = [flip.tracker for flip in own]
+    policy, trials, recordings = None, [], []
+    for flip, length_s in zip(own, seconds, strict=True):
+        ticks = int(np.ceil(length_s * RATE_HZ - 1e-6))
+        if isinstance(flip.lure, ClosedLoopSpec):
+            policy = policy or flip.lure.load_policy()
+            trial = flip.lure.conditions
+            robot = np.array(trial.start[0] if flip.lure_pose is None else flip.lure_pose)
+            robot[:2] = trial.setup.robot.reach.clamp(np.array([policy.start_cm or robot[:2]]))[0]
+            robot[2] *= trial.setup.robot.drive != "gantry"  # as homing leaves it
+            start = tuple(map(tuple, np.vstack([robot, flip.fish]).tolist()))
+            setup = trial.setup.with_fish(len(flip.fish))
+            trials.append(trial.model_copy(update={"setup": setup, "start": start, "ticks": ticks}))
+        elif flip.lure:
+            path = flip.lure.poses[np.arange(ticks + 1).clip(max=len(flip.lure.poses) - 1), :1]
+            poses = np.hstack([path, np.broadcast_to(flip.fish, (ticks + 1, *flip.fish.shape))])
+            recordings.append(RecordedPaths(tank, poses, np.ones(poses.shape[:2], bool)))
+    if policy:
+        return ClosedLoopProtocol(name="", seconds=seconds, trackers=trackers, policy=policy, conditions=trials)
+    if recordings:  # without restarts, which would put the fish back into the condition that they were recorded in
+        return ReplayProtocol(name="", seconds=seconds, trackers=trackers, recordings=recordings, window_s=0)
+    sizes, starts = [len(flip.fish) for flip in own], [flip.fish.tolist() for flip in own]
+    whole_s = [length_s + TICK_S / 2 - 1e-6 for length_s in seconds]  # so that it is rounded up to a tick
+    return NoLureProtocol(name="", seconds=whole_s, trackers=trackers, tank=tank, fish=sizes, starts=starts)
