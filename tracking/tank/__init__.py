@@ -1,6 +1,5 @@
 """The tank's walls, and where points lie among them."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
@@ -9,17 +8,8 @@ import numpy as np
 from pydantic import PlainSerializer, PlainValidator
 
 from tracking.common.errors import InputError
-from tracking.tank import routes, walls
-
-MAX_SIZE_CM = 10_000
-MAX_CORNERS = 64
-MAX_HOLES = 16
-_FORMS = (
-    "'100x100' (width by height), 'circle:60' (diameter), 'ring:58,38' (outer and inner diameter) or "
-    "'polygon:x,y x,y x,y ...', with ' hole:x,y x,y x,y ...' for each hole, in cm"
-)
-
-Corners = tuple[tuple[float, float], ...]
+from tracking.tank import routes, shapes, walls
+from tracking.tank.shapes import Corners
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +30,10 @@ class Tank:
         True
     """
 
-    _corners: Corners = ()  # anticlockwise
+    # The fields of a `Shape`.
+    _corners: Corners = ()
     _radius: float = 0.0
-    _holes: tuple[Corners, ...] = ()  # each anticlockwise
+    _holes: tuple[Corners, ...] = ()
     _island_radius: float = 0.0
 
     @classmethod
@@ -65,49 +56,7 @@ class Tank:
             >>> robofish.Tank.parse([[(0, 0), (40, 0), (0, 30)], [(5, 5), (9, 5), (5, 9)]])
             Tank.parse('polygon:0,0 40,0 0,30 hole:5,5 9,5 5,9')
         """
-        if isinstance(spec, Tank):
-            return spec
-        try:
-            if not isinstance(spec, str):
-                return cls._polygon(*spec) if len(spec) and np.ndim(spec[0]) == 2 else cls._polygon(spec)
-            shape, numbers = (
-                (part.strip() for part in spec.lower().split(":", 1)) if ":" in spec else ("", spec.lower())
-            )
-            if shape == "polygon":
-                curves = re.split(r"hole\s*:", re.sub(r"\s*,\s*", ",", numbers))
-                return cls._polygon(*([corner.split(",") for corner in curve.split()] for curve in curves))
-            sizes = [float(size) for size in numbers.split("," if shape == "ring" else "x")]
-            if all(0 < size <= MAX_SIZE_CM for size in sizes):
-                if shape == "circle" and len(sizes) == 1:
-                    return cls(_radius=sizes[0] / 2)
-                if shape == "ring":
-                    outer, inner = sizes
-                    if inner >= outer:
-                        raise InputError(f"the ring {spec!r} holds no water; give the outer diameter, then the inner")
-                    return cls(_radius=outer / 2, _island_radius=inner / 2)
-                if not shape:
-                    return cls(_rectangle(*(size / 2 for size in sizes)))
-        except InputError:
-            raise
-        except (TypeError, ValueError, KeyError):
-            pass
-        raise InputError(f"cannot read {spec!r} as a tank; expected {_FORMS}, up to {MAX_SIZE_CM} cm")
-
-    @classmethod
-    def _polygon(cls, corners: Any, *holes: Any) -> "Tank":
-        if len(holes) > MAX_HOLES:
-            raise InputError(f"a polygon can have up to {MAX_HOLES} holes, not {len(holes)}")
-        tank = cls(_anticlockwise(corners))
-        for number, hole in enumerate(map(_anticlockwise, holes), 1):
-            in_water = tank.wall(np.array(hole))[0].min() > walls.SKIN_CM
-            encloses = cls(hole).wall(np.vstack(tank.boundaries))[0].max() > -walls.SKIN_CM
-            if not in_water or encloses or any(_cross(hole, other) for other in (tank._corners, *tank._holes)):
-                raise InputError(
-                    f"hole {number} is not surrounded by water; a divider that touches a wall is part of that wall, "
-                    "so list its corners there"
-                )
-            tank = cls(tank._corners, _holes=(*tank._holes, hole))
-        return tank
+        return spec if isinstance(spec, Tank) else cls(*shapes.parse_shape(spec))
 
     def __eq__(self, other: object) -> bool:
         return self._canonical == other._canonical if isinstance(other, Tank) else NotImplemented
@@ -150,7 +99,7 @@ class Tank:
             >>> robofish.Tank.parse("4x2").outline.tolist()
             [[-2.0, -1.0], [2.0, -1.0], [2.0, 1.0], [-2.0, 1.0], [-2.0, -1.0]]
         """
-        return _circle(self._radius) if self._radius else np.array(self._corners + self._corners[:1])
+        return self.boundaries[0]
 
     @cached_property
     def boundaries(self) -> tuple[np.ndarray, ...]:
@@ -161,9 +110,10 @@ class Tank:
             >>> [curve[0].tolist() for curve in robofish.Tank.parse("ring:58,38").boundaries]
             [[29.0, 0.0], [19.0, 0.0]]
         """
-        if self._island_radius:
-            return self.outline, _circle(self._island_radius) * [1, -1] + 0.0
-        return self.outline, *(np.array(hole[:1] + hole[::-1]) for hole in self._holes)
+        if not self._radius:
+            return shapes.closed_curves(self._corners, self._holes)
+        island = [shapes.circle(self._island_radius) * [1, -1] + 0.0] if self._island_radius else []
+        return shapes.circle(self._radius), *island
 
     @cached_property
     def is_convex(self) -> bool:
@@ -174,9 +124,7 @@ class Tank:
             >>> robofish.Tank.parse("circle:58").is_convex, robofish.Tank.parse("ring:58,38").is_convex
             (True, False)
         """
-        return len(self.boundaries) == 1 and (
-            bool(self._radius) or bool(_sides(self._corners, self._corners).min() > -1e-9)
-        )
+        return len(self.boundaries) == 1 and (self.is_round or shapes.is_convex(self._corners))
 
     @cached_property
     def size_cm(self) -> tuple[float, float]:
@@ -224,13 +172,12 @@ class Tank:
     @cached_property
     def _is_rectangle(self) -> bool:
         """Whether the shortcuts for a centred rectangle apply."""
-        return not self._holes and self._corners == _rectangle(self.size_cm[0] / 2, self.size_cm[1] / 2)
+        return not self._holes and self._corners == shapes.rectangle(self.size_cm[0] / 2, self.size_cm[1] / 2)
 
     @cached_property
     def _walls(self) -> tuple[np.ndarray, float, float]:
         """The kernels' arguments `edges`, `radius` and `island`."""
-        edges = np.vstack([np.hstack([curve[:-1], curve[1:]]) for curve in self.boundaries])
-        return edges, self._radius, self._island_radius
+        return shapes.edges(self.boundaries), self._radius, self._island_radius
 
     @cached_property
     def _geometry(self) -> tuple[np.ndarray, float, float, bool]:
@@ -367,40 +314,3 @@ def _paired(start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     if len(start) != len(end):
         raise InputError(f"{len(start)} starts do not match {len(end)} ends")
     return np.ascontiguousarray(start, float), np.ascontiguousarray(end, float)
-
-
-def _rectangle(x: float, y: float) -> Corners:
-    """The corners of a centred rectangle with these half sides."""
-    return (-x, -y), (x, -y), (x, y), (-x, y)
-
-
-def _circle(radius: float) -> np.ndarray:
-    angle = np.linspace(0, 2 * np.pi, 129)
-    return radius * np.column_stack([np.cos(angle), np.sin(angle)])
-
-
-def _anticlockwise(corners: Any) -> Corners:
-    """The corners of a simple polygon, anticlockwise. Any other is refused."""
-    xy = np.array([(float(x), float(y)) for x, y in corners]).reshape(-1, 2)
-    if len(xy) > 3 and (xy[0] == xy[-1]).all():  # closed, as `Tank.boundaries` and GeoJSON list it
-        xy = xy[:-1]
-    if not 3 <= len(xy) <= MAX_CORNERS or not (np.abs(xy) <= MAX_SIZE_CM).all():
-        raise InputError(f"a polygon needs 3 to {MAX_CORNERS} corners within {MAX_SIZE_CM} cm of the centre")
-    z = xy @ [1, 1j]
-    edge = np.roll(z, -1) - z
-    area = (z.conj() * edge).imag.sum() / 2
-    if _cross(xy, xy) or abs(area) < 1e-6 or not edge.all():
-        raise InputError("the polygon crosses itself or has no area; list each corner once, going round the wall")
-    return tuple(map(tuple, xy[:: 1 if area > 0 else -1].tolist()))
-
-
-def _sides(polygon: Corners | np.ndarray, corners: Corners | np.ndarray) -> np.ndarray:
-    """(edges, corners): positive where the corner lies to the left of the polygon's edge."""
-    z = np.array(polygon) @ [1, 1j]
-    return ((np.roll(z, -1) - z).conj()[:, None] * (np.array(corners) @ [1, 1j] - z[:, None])).imag
-
-
-def _cross(first: Corners | np.ndarray, second: Corners | np.ndarray) -> bool:
-    """Whether an edge of one polygon crosses an edge of the other."""
-    one, other = (side * np.roll(side, -1, axis=1) < -1e-9 for side in (_sides(first, second), _sides(second, first)))
-    return bool((one & other.T).any())
