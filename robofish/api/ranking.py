@@ -1,7 +1,7 @@
 """Measure trials, rank models on them, and plan how many fish that takes."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from robofish.api import arguments
 from robofish.api.arguments import ImportKeywords, Models, PathName, Tracks
@@ -9,7 +9,6 @@ from robofish.api.results import PowerResult, RankResult, trial_table
 from robofish.metrics import Metrics
 from robofish.policies import NamedPolicy, PolicySpec
 from tracking.formats.options import ImportOptions
-from tracking.tank import Tank
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,18 +34,9 @@ def rank(
     individuals: bool = True,
     incomplete: bool = False,
     excluded: bool = False,
-    tank: Tank | str | None = None,
-    fps: float | None = None,
-    cm_per_px: float | None = None,
-    walls: Sequence[float] | str | None = None,
-    calibration: PathName | None = None,
-    robot: str | None = None,
-    keypoint: str | None = None,
-    arena: str | None = None,
-    join: str | None = None,
-    min_likelihood: float | None = None,
     seed: int = 0,
     cluster: str | None = None,
+    **import_options: Unpack[ImportKeywords],
 ) -> RankResult:
     """Rank fish models by their gap to recorded trials, as `robofish rank` does.
 
@@ -75,10 +65,9 @@ def rank(
         individuals: Whether each simulated trial has a new individual, or all fish of a model are alike.
         incomplete: Also rank trials that ended early.
         excluded: Also rank trials that their study excluded.
-        tank, fps, cm_per_px, walls, calibration, robot, keypoint, arena, join, min_likelihood: What the files do not
-            say, as for `read_track`.
         seed: The same seed gives the same result.
         cluster: The address of a Dask scheduler, to be used in place of this computer's cores.
+        **import_options: What the files do not say, as for `read_track`.
 
     Returns:
         A `RankResult`: a dict with the contents of `ranking.json`, which also has pandas tables.
@@ -106,20 +95,12 @@ def rank(
     from robofish.workflows.trials.trial_set import TrialFilter
 
     arguments.texts(species=species, controller=controller, by=by)
-    keywords: dict[str, Any] = {"tank": tank, "fps": fps, "cm_per_px": cm_per_px, "walls": walls, "robot": robot}
-    keywords |= {"calibration": calibration, "keypoint": keypoint, "arena": arena, "join": join}
-    keywords |= {"min_likelihood": min_likelihood}
+    named = [*map(NamedPolicy, arguments.policies(policies))]
     run = RankingRun(
         models=arguments.models(models),
         metrics=metrics,
         by=by,
-        trial_filter=TrialFilter(
-            ImportOptions.of(keywords),
-            incomplete,
-            excluded,
-            controller,
-            [*map(NamedPolicy, arguments.policies(policies))],
-        ),
+        trial_filter=TrialFilter(ImportOptions.of(import_options), incomplete, excluded, controller, named),
         species=species,
         individuals=bool(individuals),
         simulations=None if simulations is None else arguments.whole("simulations", simulations, 1, MAX_SIMULATIONS),
