@@ -15,13 +15,14 @@ import pytest
 from hardware.recording.recovery import recover
 from hardware.recording.video_recorder import frames_file
 from hardware.replay.rerun import ControllerLog, commands
-from robofish import InputError, Tank, rank, read_track
-from robofish.policies import find_policy
+from robofish import InputError, Tank, measure, rank, read_track
+from robofish.policies import MissingCode, NamedPolicy, find_policy, with_code
 from robofish.registry import find_model
 from robofish.study.calibrations import CalibrationStore
 from robofish.study.folder import Study
 from robofish.study.logbook import Logbook
 from sim.config import Setup
+from sim.policies.storage import policy_from_bytes
 from sim.trials.rollouts import ClosedLoopSpec, draw_conditions, simulate_closed_loop, simulate_groups
 from tracking.video.frame_times import FrameTimes
 from tracking.video.reader import Video
@@ -100,6 +101,16 @@ def test_later_kinds_of_policy_drive(path, rng):
     assert policy.kind == path.stem and max(np.ptp(track.poses[:, 0, :2], axis=0).max() for track in tracks) > 0.5
 
 
+def test_a_stored_script_drives_once_its_plug_in_is_named(tmp_path, rng):
+    folder = shutil.copytree(Path(__file__).parent / "stored/0.2/script", tmp_path / "script")
+    with pytest.raises(MissingCode, match="policy=stored_shuttle:Shuttle"):
+        find_policy(folder / "script.safetensors")
+    stored = policy_from_bytes((folder / "script.safetensors").read_bytes(), "script")
+    policy = with_code(stored, [NamedPolicy("stored_shuttle:Shuttle", folder)])
+    (track,) = simulate_closed_loop(find_model("zone").model, policy, draw_conditions(Setup.default(), 1, 10, rng), rng)
+    assert policy.kind == "script" and track.poses[-1, 0, :2] == pytest.approx([-12, 0], abs=0.5)
+
+
 def keys(value):
     """Of a JSON value and of all that it holds."""
     if isinstance(value, dict):
@@ -114,6 +125,12 @@ def test_a_ranking_keeps_its_keys_and_columns(study):
     for table in ("gaps", "trials"):
         with (report / f"{table}.csv").open() as file:
             assert set(next(csv.reader(file))) <= set(result[table][0])
+
+
+def test_a_trial_that_is_recovered_to_be_measured_is_entered_in_the_schedule(study):
+    assert "trial-002-2,arm 1,G4,done" not in (study.folder / "schedule.csv").read_text()
+    measure(study.folder)
+    assert "trial-002-2,arm 1,G4,done" in (study.folder / "schedule.csv").read_text()
 
 
 def test_a_study_does_not_go_on_with_another_policy(study):

@@ -23,7 +23,7 @@ from robofish.plugins import search_beside
 from robofish.registry import DEFAULT_MODELS, Candidate, ModelSpec, find_models
 from robofish.study.decisions import note_unblinding
 from robofish.study.folder import FILE, Study
-from robofish.study.logbook import locked
+from robofish.study.logbook import SCHEDULE, Logbook, locked
 from robofish.workflows.ranking.by_column import split_by
 from robofish.workflows.ranking.leakage import leakage_warnings
 from robofish.workflows.ranking.three_way import compare_three_ways
@@ -228,11 +228,15 @@ def study_metrics(study: Study, metrics: Metrics | None) -> dict[str, Metric]:
 
 
 def _open_for_ranking(folder: Path) -> Study:
-    """Recovers any killed trial first."""
+    """Recovers any killed trial first, and enters it in the schedule."""
     study = Study.open(folder)
     if any(study.trials.glob("*.journal")):
         with locked(study):
-            recover(study.trials)
+            if recover(study.trials):
+                try:
+                    Logbook(study).write_schedule()
+                except (InputError, OSError) as error:  # the trials can be ranked all the same
+                    logger.warning("%s is now out of date: %s", SCHEDULE, error)
     if not any(study.trials.glob("*.hdf5")):
         raise InputError(f"{study.folder} has no trials yet; run `robofish run {study.folder}` first")
     return study
