@@ -26,9 +26,7 @@ def name_probes(trial_set: TrialSet, controller: str | None) -> dict[str, list[R
     probes = {}
     uses = Counter[str]()
     for trials in by_key.values():
-        first = trials[0]
-        name = first.summary.condition or controller or RECORDED if first.has_lure else WITHOUT_LURE[_size_class(first)]
-        unique = name
+        unique = name = _probe_name(trials, controller)
         while unique in probes:
             uses[name] += 1
             unique = f"{name} ({uses[name] + 1})"
@@ -85,6 +83,16 @@ def _still_to_apply(tracker: ObservationModel, trial: RealTrial) -> ObservationM
         conditions = trial.closed_loop.conditions
         return tracker.beyond(conditions.response.noise_cm, conditions.setup.animal)
     return tracker
+
+
+def _probe_name(trials: Sequence[RealTrial], controller: str | None) -> str:
+    """Their condition or, if they have several, their policy's name."""
+    first = trials[0]
+    if not first.has_lure:
+        return WITHOUT_LURE[_size_class(first)]
+    if first.closed_loop and len({trial.summary.condition for trial in trials}) > 1:
+        return first.closed_loop.load_policy().card["name"]
+    return first.summary.condition or controller or RECORDED
 
 
 def _probe_key(trial: RealTrial) -> object:

@@ -152,3 +152,9 @@ def test_a_manifest_is_ranked_by_its_own_column(tmp_path):
     assert (first["Tank Side"], first["own_Origin"]) == ("left", "wild")
     page = (out / "report.html").read_text("utf-8")
     assert "“&lt;odd&gt;” has no ranking" in page and "Speed again (km/s)" in page
+
+
+def test_a_probe_that_was_run_in_several_conditions_is_named_for_its_policy():
+    trials = robofish.simulate("zone", policy="still", trials=2, seconds=2)
+    named = [replace(trial, condition=name) for trial, name in zip(trials, ("fed", "hungry"), strict=True)]
+    assert robofish.measure(named)["probe"].tolist() == ["still", "still"]
