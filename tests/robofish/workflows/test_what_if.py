@@ -177,6 +177,9 @@ def chases(tmp_path_factory):
 def test_three_animals_keep_their_roles_until_contact(chases):
     options = {"step_s": 0.1, "target": "female", "contact_cm": 0.1, "method": "bc", "effort": 0.5}
     model = api.fit("animarl", {"eager": chases / "a", "waiting": chases / "b"}, **options)
+    figures = model.card["figures"]
+    assert figures["damping"]["female"] == pytest.approx(0.25, rel=0.1)
+    assert figures["input amplitude (cm/s2)"]["male 1"] == pytest.approx(3, rel=0.05)
     result = api.what_if(model, chases / "a", simulations=1)
     speeds = {"eager": [], "waiting": []}
     for track in result:
@@ -193,11 +196,16 @@ def test_three_animals_keep_their_roles_until_contact(chases):
 
 
 @pytest.mark.slow
-def test_one_animal_at_two_frames_a_second():
+def test_one_animal_at_two_frames_a_second_without_starts_from_rest():
     t = np.arange(120) / 2
     paths = [(40 + 5 * i) * np.exp(0.05j * t) for i in range(5)]
     tracks = [Track(t, np.stack([z.real, z.imag, 0 * t], 1)[:, None], [("moth", "fish")], "200x150") for z in paths]
     model = api.fit("animarl", tracks, step_s=0.5, target="10,0", effort=0.02)
+    assert "starts from rest only 0 times" in " ".join(model.card["notes"]) and model.arena.source == (10, 0)
+    with pytest.raises(InputError, match="contact_cm"):
+        api.fit("animarl", tracks, method="dqn")
+    with pytest.raises(InputError, match="zone does not take"):
+        api.fit("zone", tracks, step_s=1)
     result = api.what_if(model, tracks, seconds=10, simulations=1)
     assert result[0].name == "track-1-if-as-fitted" and result[0].time_s.tolist() == t[:21].tolist()
     assert row(result.summary["check"], on="all", metric="speed_cm_s")["real"] == pytest.approx(2.5, rel=0.01)
