@@ -20,10 +20,11 @@ from tracking.tank import Tank
 
 # In a metric's SD over time steps; see `metric_scales`.
 TOLERANCE = 0.3  # a model's mean may lie this far from the real one
-GROSS = 1.0  # a miss this large counts even if there are too few animals to rule out chance
+GROSS = 0.6  # a miss this large counts even if there are too few animals to rule out chance
 NEGLIGIBLE = 0.05  # a smaller change counts as none
 CHANGE_TOLERANCE = 0.25  # as a share of the real change
 MIN_HELD_OUT = 3  # animals, in all conditions together
+MIN_EFFORT = 0.1  # a fit with less of the usual effort is cut short
 Values = Mapping[str, float]  # by metric; NaN where there is none
 
 
@@ -129,6 +130,7 @@ class Doubt(StrEnum):
     NOT_RECORDED = "not recorded"
     FEW_ANIMALS = "too few animals"
     FEW_HELD_OUT = "too few held out"
+    CUT_SHORT = "cut short"
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,7 @@ class Counterfactual:
     checks: list[Check]
     levels: list[Level]
     changes: list[Change]
+    effort: float  # of the model's fit
 
     def animals(self, condition: str | None, held_out: bool = False) -> set[str]:
         """All that were recorded in this condition, or those that were held out."""
@@ -168,6 +171,7 @@ class Counterfactual:
                 for condition, own in held_out.items()
                 if (few_held_out or not own) and own != self.animals(condition)
             ],
+            Doubt.CUT_SHORT: self.conditions if self.effort < MIN_EFFORT else [],
         }
         return {doubt: list(dict.fromkeys(conditions)) for doubt, conditions in found.items() if conditions}
 
@@ -190,6 +194,7 @@ def counterfactual(
     learnt: Sequence[str],
     scales: Mapping[str, float],
     rng: np.random.Generator,
+    effort: float = 1.0,
 ) -> Counterfactual:
     """The checks, levels and changes of each metric in `scales`."""
     by_condition = {name: own for name in [*conditions, None] if (own := [c for c in cases if c.condition == name])}
@@ -224,7 +229,7 @@ def counterfactual(
         finding = _finding(predicted, widened, actual, p, scales[metric], len(predictions))
         changes.append(Change(a, b, metric, widened, actual, p, finding))
     levels = [level for level in levels if level.real or level.simulated]
-    return Counterfactual(cases, conditions, learnt, scales, checks, levels, changes)
+    return Counterfactual(cases, conditions, learnt, scales, checks, levels, changes, effort)
 
 
 def _mean(values: Iterable[float]) -> float:

@@ -39,8 +39,8 @@ def what_if(
         metrics: Your own, as for `rank`.
         seconds: The length of each simulation, from 1 to 7200, and how much of each recording it is compared with.
             By default the numbers cover whole recordings, and the tracks 50 steps of an AnimaRL fit, or else 10 s.
-        simulations: Simulated trials for each condition, from 1 to 2000. By default 40, or 10 for each recording
-            if that is fewer. Each recording gets at least one.
+        simulations: Simulated trials for each condition, from 1 to 2000. By default 200, or fewer where the
+            recordings are few or long. Each recording gets at least one.
         ideal_tracking: Do not give the simulations the errors of the tracker behind the recordings.
         seed: The same seed gives the same result. Each condition gets the same random numbers.
         out: A new folder for the report, its numbers and the tracks. Without it, nothing is written.

@@ -61,6 +61,12 @@ def headline(report: WhatIfReport) -> str:
     result = report.result
     held_out = len(set().union(*(result.animals(name, held_out=True) for name in result.recorded)))
     on = count(report, held_out, "held-out")
+    uncertain = [check for check in result.checks if check.outcome is Outcome.UNCERTAIN]
+    if missed := dict.fromkeys(_label(report, check.metric) for check in sorted(uncertain, key=_excess, reverse=True)):
+        return (
+            f"The model passed its check on {on}, but weakly: it misses {_some([*missed])} by more than the "
+            f"tolerance, which chance could explain with so few {unit(report)}s."
+        )
     return f"The model passed its check: it reproduces {_quoted(result.recorded)} on {on}."
 
 
@@ -79,6 +85,8 @@ def reasons(report: WhatIfReport) -> list[str]:
             ]
         elif doubt is Doubt.NOT_RECORDED:
             found.append(f"No usable recording of {_quoted(names, 'or')} was given, so the model is unchecked there.")
+        elif doubt is Doubt.CUT_SHORT:
+            found.append(f"The fit was cut short, at {result.effort:g} of the usual effort. Fit again with all of it.")
         elif doubt is Doubt.FEW_ANIMALS:
             have = listing(f"“{name}” has {len(result.animals(name))}" for name in names)
             found.append(f"An interval takes {MIN_COMPARED} or more {unit(report)}s, and {have}.")
@@ -115,13 +123,6 @@ def caveats(report: WhatIfReport) -> list[str]:
     """What limits the answer, even if it passed."""
     result = report.result
     found = [text for origin, text in NOT_LIVE.items() if any(trial.origin == origin for trial in report.real)]
-
-    uncertain = {_label(report, check.metric): None for check in result.checks if check.outcome is Outcome.UNCERTAIN}
-    if uncertain and not result.doubts:
-        found.append(
-            f"The model misses {listing(uncertain)} by more than the tolerance. Chance could explain that with so few "
-            f"{unit(report)}s, so the check is weak there."
-        )
 
     def driven(drive: Drive) -> list[str]:
         return [name for name, facts in report.conditions.items() if drive in facts.drives]
@@ -178,12 +179,14 @@ def outcome(check: Check) -> str:
     return f"too {'high' if check.miss.mean > 0 else 'low'}" if check.outcome is Outcome.OFF else check.outcome
 
 
+def _excess(check: Check) -> float:
+    return abs(check.miss.mean) / check.tolerance
+
+
 def _not_reproduced(report: WhatIfReport, condition: str) -> str:
     off = [check for check in report.result.checks if check.condition == condition and check.outcome is Outcome.OFF]
     held_out = any(check.held_out for check in off)
-    worst = sorted(
-        (check for check in off if check.held_out == held_out), key=lambda c: -abs(c.miss.mean) / c.tolerance
-    )
+    worst = sorted((check for check in off if check.held_out == held_out), key=_excess, reverse=True)
     parts = [
         f"{_label(report, check.metric)} ({figure(report, check.metric, check.model.mean)} against a real "
         f"{_with_unit(report, check.metric, check.real.mean)})"

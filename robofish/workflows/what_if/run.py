@@ -41,7 +41,7 @@ from tracking.formats import write_track
 from tracking.tank import Tank
 from tracking.track import TICK_S, Track
 
-DEFAULT_SIMULATIONS, DEFAULT_REPEATS = 40, 10
+DEFAULT_SIMULATIONS, DEFAULT_REPEATS, DEFAULT_AGENT_S = 200, 20, 400_000  # at most, for each condition
 MAX_CONDITIONS = 8
 TRACK_STEPS = 50
 
@@ -75,15 +75,16 @@ class WhatIfRun:
         real = _measure_real(starts, longest_s, measurer)
         flipped = {one: flips(starts, one, tank, np.random.default_rng(self.seed)) for one in conditions}
         counted = {one: [flip for flip in own if flip.start in real] for one, own in flipped.items()}
-        repeats = math.ceil((self.simulations or min(DEFAULT_SIMULATIONS, DEFAULT_REPEATS * len(real))) / len(real))
+        repeats = self._repeats(real)
         simulated = measure_flips(counted, longest_s, repeats, tank, measurer, self.seed)
         cases = [start.recording.case(summary.values, simulated[start]) for start, summary in real.items()]
         scales = measurer.scales([*real.values()], tank)
         names, learnt = [one.name for one in conditions], [one.name for one in conditions if one.learnt]
+        effort = candidate.card.settings.get("effort", 1.0) if candidate.card else 1.0
 
         tracks = self._tracks(flipped, fit, tank, measurer)
         report = WhatIfReport(
-            result=counterfactual(cases, names, learnt, scales, np.random.default_rng(self.seed)),
+            result=counterfactual(cases, names, learnt, scales, np.random.default_rng(self.seed), effort),
             model=candidate.name,
             conditions={one.name: describe.lures(own) for one, own in counted.items()},
             metrics=measurer.scoring.metrics | EPISODE,
@@ -135,6 +136,13 @@ class WhatIfRun:
                 "only serve as starts. Name their condition as LABEL=PATH, or in a manifest."
             )
         return conditions
+
+    def _repeats(self, real: Mapping[Start, TrialSummary]) -> int:
+        """How often each recording is simulated in each condition."""
+        if self.simulations:
+            return math.ceil(self.simulations / len(real))
+        agent_s = sum(len(start.agents) * summary.seconds for start, summary in real.items())
+        return math.ceil(min(DEFAULT_SIMULATIONS / len(real), DEFAULT_REPEATS, DEFAULT_AGENT_S / max(agent_s, 1)))
 
     def _scoring(self, candidate: Candidate, studies: Sequence[Study], tank: Tank) -> Scoring:
         """The first study's thresholds and metrics, or else those of the animal that the model was fitted to."""

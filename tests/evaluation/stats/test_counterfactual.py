@@ -90,6 +90,12 @@ def test_a_right_model_is_not_trusted_on_too_few_animals(options, doubts, rng):
     assert study({"a": 0, "b": 1}, {"a": 0, "b": 1}, rng, **options).doubts == doubts
 
 
+@pytest.mark.parametrize(("miss", "outcome"), [(0.25, Outcome.CLOSE), (0.5, Outcome.UNCERTAIN), (0.8, Outcome.OFF)])
+def test_animals_that_differ_widely_excuse_a_miss_only_up_to_twice_the_tolerance(miss, outcome, rng):
+    cases = [Case(str(x), "a", True, {"x": x}, {"a": [{"x": miss}]}) for x in (-1.0, 0.0, 1.0)]
+    assert [check.outcome for check in counterfactual(cases, ["a"], [], {"x": 1.0}, rng).checks] == [outcome]
+
+
 def test_a_condition_without_recordings_is_a_doubt_only_if_the_model_should_have_learnt_it(rng):
     tried, learnt = (study({"a": 0}, {"a": 0, "b": 1}, rng, learnt=names) for names in ([], CONDITIONS))
     assert (tried.changes[0].finding, tried.changes[0].real, tried.doubts) == (Finding.UNTESTED, None, {})

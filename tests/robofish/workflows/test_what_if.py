@@ -70,6 +70,13 @@ def test_a_model_at_half_the_speed_is_not_to_be_trusted(lines):
     assert "speed (2.00 against a real 4.00 cm/s)" in result.summary["reasons"][0]
 
 
+def test_a_miss_that_chance_could_explain_is_no_reproduction(make_track):
+    t = np.arange(151) / 25
+    trials = [make_track(-10 + 0 * t + 1j * v, -40 + v * t + 1j * v, name=f"at-{v}") for v in (2, 3, 4)]
+    result = api.what_if(Tag(speed=3.3), trials, conditions="still", simulations=1, ideal_tracking=True)
+    assert result.trusted and "but weakly: it misses speed" in result.summary["verdict"]
+
+
 def test_seconds_shortens_both_sides_and_recordings_of_one_animal_are_one_unit(lines):
     def of_two_animals(track, i):
         return replace(track, agents=[("robot", "robot"), ("fish", "fish", f"{track.name[0]}{i % 2}")])
@@ -155,7 +162,8 @@ def test_a_fit_of_release_0_1_without_conditions_gives_its_tracks_and_the_check(
     assert [(track.name, track.condition) for track in result] == [(f"{one.name}-if-as-fitted", "") for one in pairs]
     assert result[0].time_s == pytest.approx(0.2 * np.arange(51))
     assert result[0].poses[0, :, :2] == pytest.approx(pairs[0].poses[5, :, :2])
-    assert "not reproduced" in result.summary["doubts"] and result.changes.empty
+    assert {"not reproduced", "cut short"} <= result.summary["doubts"].keys() and result.changes.empty
+    assert "cut short, at 0.01 of the usual effort" in result.text
 
 
 @pytest.fixture(scope="module")
