@@ -8,9 +8,12 @@ import robofish
 from benchmarks.inputs import data
 from benchmarks.table import Figure
 from robofish import FishModel, Track, WhatIfResult
+from tracking.formats import read_tracks
+from tracking.formats.options import ImportOptions
 
-SEEDS, LURE_SEEDS = range(5), range(20)
-ANIMALS, SECONDS, TRUTH_ANIMALS = 12, 120, 400  # of each condition
+SEEDS = range(5)
+ANIMALS, SECONDS, TRUTH_ANIMALS = 24, 60, 500  # of each condition
+TANK = "circle:80"  # in a corner, `zone` can stay stuck for a whole trial
 FASTER = 1.6
 CUT_SHORT = 0.01
 RING = ["follower", "despotic"]
@@ -27,11 +30,11 @@ def zone(factor: float = 1.0) -> FishModel:
 
 
 def pairs(factor: float, seed: int, animals: int = ANIMALS) -> list[Track]:
-    return robofish.simulate(zone(factor), fish=2, trials=animals, seconds=SECONDS, seed=seed)
+    return robofish.simulate(zone(factor), fish=2, trials=animals, seconds=SECONDS, tank=TANK, seed=seed)
 
 
 def led(policy: str, seed: int, animals: int = ANIMALS) -> list[Track]:
-    return robofish.simulate(zone(), policy=policy, trials=animals, seconds=SECONDS, seed=seed)
+    return robofish.simulate(zone(), policy=policy, trials=animals, seconds=SECONDS, tank=TANK, seed=seed)
 
 
 def true_change(before: list[Track], after: list[Track], metric: str) -> float:
@@ -50,9 +53,9 @@ def lured(model: FishModel, second: str, seed: int) -> WhatIfResult:
     return robofish.what_if(model, tracks, seed=seed)
 
 
-def ring(model: FishModel | str, seed: int) -> WhatIfResult:
+def ring(model: FishModel | str, trials: list[Track], seed: int) -> WhatIfResult:
     return robofish.what_if(
-        model, data("ring_robot"), conditions=RING, controller="by-condition", simulations=RING_SIMULATIONS, seed=seed
+        model, trials, conditions=RING, controller="by-condition", simulations=RING_SIMULATIONS, seed=seed
     )
 
 
@@ -87,13 +90,15 @@ def no_claim(what: str, results: Sequence[WhatIfResult]) -> Figure:
 
 
 def warning(what: str, results: Sequence[WhatIfResult]) -> Figure:
-    warned = ["not reproduced" in one.summary["doubts"] for one in results]
-    return Figure(f"{what}: is said not to reproduce the recordings", share(warned), "", "All", all(warned))
+    warned = [not one.trusted for one in results]
+    off = ["not reproduced" in one.summary["doubts"] for one in results]
+    what += ": not to be trusted; found not to reproduce the recordings"
+    return Figure(what, f"{share(warned)}; {share(off)}", "", "None trusted", all(warned))
 
 
 def planted_lures() -> Iterator[Figure]:
     truth = true_change(*(led(policy, 1000, TRUTH_ANIMALS) for policy in ("scripted", "still")), GOALS)
-    results = [lured(zone(), "still", seed) for seed in LURE_SEEDS]
+    results = [lured(zone(), "still", seed) for seed in SEEDS]
     yield recovery("The true model, from a leading to a still lure, goals a minute", results, GOALS, truth)
     yield no_claim("The true model, the same lure twice", [lured(zone(), "scripted", seed) for seed in SEEDS])
     yield warning("That model at half its speed", [lured(zone(0.5), "still", seed) for seed in SEEDS])
@@ -124,7 +129,15 @@ def on_ring(what: str, results: Sequence[WhatIfResult]) -> Figure:
     )
 
 
+def zebrafish() -> Iterator[Figure]:
+    trials = [one for one in read_tracks([data("ring_robot")], ImportOptions()) if one.condition in RING]
+    followed = [one for one in trials if one.condition == RING[0]]
+    fits = (robofish.fit("animarl", followed, seed=seed) for seed in SEEDS)
+    yield on_ring("AnimaRL", [ring(fit, trials, seed) for fit, seed in zip(fits, SEEDS, strict=True)])
+    yield on_ring("`cnn-zebrafish`", [ring("cnn-zebrafish", trials, seed) for seed in SEEDS])
+
+
 def figures() -> Iterator[Figure]:
     yield from planted_lures()
     yield from planted_conditions()
-    yield on_ring("`cnn-zebrafish`", [ring("cnn-zebrafish", seed) for seed in SEEDS])
+    yield from zebrafish()
