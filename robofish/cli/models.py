@@ -161,7 +161,9 @@ def what_if(
     seconds: Annotated[
         float | None, Option(min=1, max=7200, callback=finite, help="Compare only so much of each recording (all).")
     ] = None,
-    simulations: Annotated[int | None, Option(min=1, max=2000, help="Simulated trials per condition (up to 200).")] = None,
+    simulations: Annotated[
+        int | None, Option(min=1, max=2000, help="Simulated trials per condition (up to 200).")
+    ] = None,
     ideal_tracking: IdealTracking = False,
     seed: Seed = 0,
 ) -> None:

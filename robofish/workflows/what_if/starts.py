@@ -14,7 +14,7 @@ from sim.trials.rollouts import ClosedLoopSpec, RecordedPaths
 from tracking.common.errors import InputError
 from tracking.common.geometry import points
 from tracking.resample import resample
-from tracking.track import RATE_HZ, TICK_S, Agent, Phase, Track
+from tracking.track import RATE_HZ, TICK_S, Agent, Goal, Phase, Track
 
 IDLE_CM = 3.0
 
@@ -78,6 +78,12 @@ class Start:
 
 
 def scored_between(track: Track, start_s: float, end_s: float) -> Track:
-    """The track with nothing scored before or after these times."""
+    """The track with nothing scored before or after these times. A goal that is open at either is cut there."""
     inside = [phase for phase in track.phases if start_s < phase.start_s <= end_s]
-    return replace(track, phases=(Phase("compared", start_s - 1e-6, True), *inside, Phase("rest", end_s + 1e-6, False)))
+    phases = Phase("compared", start_s - 1e-6, True), *inside, Phase("rest", end_s + 1e-6, False)
+    goals = [
+        Goal(x, y, max(set_s, start_s), None if reached_s is None or reached_s > end_s else reached_s)
+        for x, y, set_s, reached_s in track.goals
+        if reached_s is None or reached_s > start_s
+    ]
+    return replace(track, phases=phases, goals=tuple(goals))

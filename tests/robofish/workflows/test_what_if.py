@@ -90,6 +90,12 @@ def test_seconds_shortens_both_sides_and_recordings_of_one_animal_are_one_unit(l
     assert [one["trial"] for one in result.summary["left_out"]] == ["waits-4"] and len(result) == 20
 
 
+def test_the_goals_that_count_are_those_reached_in_the_time_compared(lines):
+    trial = replace(lines["waits"][0], goals=[(0, 0, 0, 1.0), (0, 0, 1.0, 2.0), (0, 0, 2.0, 5.0), (0, 0, 5.0, None)])
+    result = api.what_if(Tag(), trial, conditions="still", seconds=4, simulations=1, ideal_tracking=True)
+    assert row(result.summary["values"], metric="goals_per_min", source="real")["value"] == pytest.approx(30)
+
+
 def test_a_lure_takes_a_fish_s_place_only_where_the_conditions_have_as_many_agents(lines, make_group):
     t = np.arange(51) / 25
     tracks = {"lure": lines["waits"][0], "pair": make_group([t, t + 20j]), "three": make_group([t, t + 9j, t + 20j])}
