@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -10,10 +11,13 @@ import numpy as np
 from hardware.drivers.grbl_settings import run_on_cm
 from hardware.mock.machines import MIN_ACCELERATION_CM_S2
 from sim.config import LureKind, Setup, check_group
+from tracking.common.errors import InputError
 from tracking.scale import GUPPY
 from tracking.tank import Tank
 
 LURE_MARGIN_CM = 4.0  # between the lure's reach and the wall, where there is room for it
+DRAWN_MARGIN_CM = 2.0  # the same for a drawn lure, which does not run on
+_PASSAGE_CM = 0.9  # the narrowest that a reach may be
 _MARKERS = np.array([(-1, -1), (0, -1), (1, -1), (1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0)])
 SCREEN_TANK = "50x30"  # it stands on a monitor of 27 inches
 _FOR_A_SCREEN = {  # the lines that take the place of a robot's
@@ -41,8 +45,8 @@ def example(tank: str | None = None, fish: int = 1, lure: LureKind = "robot") ->
             text = re.sub(rf"^{start}.*$", lines, text, count=1, flags=re.MULTILINE)
         tank = tank or SCREEN_TANK
     if tank is not None:
-        values |= _values_for(Tank.parse(tank))
-    if lure == "screen":  # which does not run on
+        values |= _values_for(Tank.parse(tank), DRAWN_MARGIN_CM if lure == "screen" else LURE_MARGIN_CM)
+    if lure == "screen":
         values["    size_cm"] = values["  body_cm"]
         del values["  max_speed_cm_s"]
     check_group(fish, Tank.parse(tank or "100x100"), GUPPY)
@@ -51,14 +55,14 @@ def example(tank: str | None = None, fish: int = 1, lure: LureKind = "robot") ->
     return text
 
 
-def _values_for(tank: Tank) -> dict[str, Any]:
+def _values_for(tank: Tank, widest_margin_cm: float) -> dict[str, Any]:
     """The settings that depend on the tank, each under the text that starts its line."""
     setup = Setup.default(tank)
     task = setup.task
     size_cm = max(tank.size_cm)
     half_width_cm = float(tank.wall(tank.interior(0))[0].max())
-    margin_cm = math.floor(2 * min(max(0.4 * half_width_cm, 1.0), LURE_MARGIN_CM, task.goal_wall_cm)) / 2
-    reach = _inset(tank, margin_cm)
+    goals = {name: math.floor(10 * cm + 1e-6) / 10 for name, cm in task.model_dump(exclude={"goals_cm"}).items()}
+    margin_cm, reach = _reach(tank, goals, min(max(0.4 * half_width_cm, 1.0), widest_margin_cm, task.goal_wall_cm))
     # `doctor` wants the wall further off than the lure runs on when the gantry's cable is pulled.
     speeds = range(round(setup.robot.max_speed_cm_s), 0, -1)
     safe_speeds = (speed for speed in speeds if run_on_cm(speed, MIN_ACCELERATION_CM_S2) < margin_cm)
@@ -66,11 +70,8 @@ def _values_for(tank: Tank) -> dict[str, Any]:
     return {
         "tank": tank,
         "  reach": reach,
-        "  max_speed_cm_s": speeds[0] if reach is tank else next(safe_speeds, speeds[-1]),
-        **{
-            f"  {name}": math.floor(10 * value + 1e-6) / 10
-            for name, value in task.model_dump(exclude={"goals_cm"}).items()
-        },
+        "  max_speed_cm_s": next(safe_speeds, speeds[-1]) if margin_cm else speeds[0],
+        **{f"  {name}": cm for name, cm in goals.items()},
         "  near_wall_cm": round(min(5, half_width_cm / 4), 1),
         "  body_cm": round(min(3, size_cm / 10), 1),
         "    pixels": min(max(64 * math.ceil(0.08 * size_cm), 512), 2048),
@@ -78,16 +79,36 @@ def _values_for(tank: Tank) -> dict[str, Any]:
     }
 
 
+def _reach(tank: Tank, task: dict[str, float], most_cm: float) -> tuple[float, Tank]:
+    """The widest margin, in half centimetres, that leaves a reach in one piece that holds all goals; and that reach."""
+    for margin_cm in (halves / 2 for halves in range(math.floor(2 * most_cm), 0, -1)):
+        with suppress(InputError):
+            reach = _inset(tank, margin_cm)
+            return margin_cm, Setup.parse({"tank": tank, "robot": {"reach": reach}, "task": task}, "").robot.reach
+    return 0.0, tank
+
+
 def _inset(tank: Tank, margin_cm: float) -> Tank:
-    """A rectangle, circle or ring with its walls moved into the water. A polygon is left as it is."""
+    """The tank with its walls moved into the water. Refused if that leaves no water, or several pools."""
     shape, _, sizes = str(tank).rpartition(":")
     if shape not in ("", "circle", "ring"):
-        return tank
+        return _inset_polygon(tank, margin_cm)
     first, *others = map(float, re.split("[x,]", sizes))
     if shape == "ring":
         return Tank.parse(f"ring:{first - 2 * margin_cm:g},{others[0] + 2 * margin_cm:g}")
     inner = "x".join(f"{size - 2 * margin_cm:g}" for size in (first, *others))
     return Tank.parse(f"circle:{inner}" if shape else inner)
+
+
+def _inset_polygon(tank: Tank, margin_cm: float) -> Tank:
+    import shapely
+
+    outer, *holes = tank.boundaries
+    # Corners are rounded to 0.1 mm, so it is moved that much further.
+    inner = shapely.Polygon(outer, holes).buffer(-margin_cm - 0.01, join_style="mitre", mitre_limit=1.5)
+    if not isinstance(inner.buffer(-_PASSAGE_CM / 2), shapely.Polygon):
+        raise InputError(f"a margin of {margin_cm:g} cm leaves no passage between the parts of the tank")
+    return Tank.parse([shapely.get_coordinates(ring).round(2) + 0 for ring in shapely.get_rings(inner)])
 
 
 def _with_value(text: str, key: str, value: object) -> str:

@@ -24,7 +24,17 @@ def check_travel(setup, settings=None):
     return robot_checks.check_travel(mock_robot.robot, setup, 120)
 
 
-@pytest.mark.parametrize("tank", [None, "50x50", "circle:60", "20x12", "ring:58,38"])
+POLYGONS = {
+    "triangle": "-50,-30 50,-30 0,50",
+    "divider": "-40,-30 -0.2,-30 -0.2,15 0.2,15 0.2,-30 40,-30 40,30 -40,30",
+    "island": "-40,-30 40,-30 40,30 -40,30 hole:-5,-5 5,-5 0,5",
+    "narrow gate": "-30,-20 -1,-20 -1,14 1,14 1,-20 30,-20 30,20 -30,20",
+}
+
+
+@pytest.mark.parametrize(
+    "tank", [None, "50x50", "circle:60", "20x12", "ring:58,38", *(f"polygon:{text}" for text in POLYGONS.values())]
+)
 def test_a_new_study_leaves_room_for_the_run_on(tank):
     assert "runs on for" in check_travel(StudyConfig.parse(yaml.safe_load(example(tank)), "").setup)
 
