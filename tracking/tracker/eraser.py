@@ -18,6 +18,7 @@ MIN_CONTRAST = 0.06  # a fainter lure is not seen, as by an infrared camera
 FIRST_FRAMES = 9  # in these, whatever lies at the lure's place is taken for it
 _MARGIN_BODIES = 0.03  # the error of its position that is allowed for, beyond one pixel
 _SEARCH_BODIES = 0.7  # a lure that is alone is found this far from its place
+_SEARCH_SIDE_PX = 40  # it is searched for at about this resolution of its picture
 _TOLERANCE = 0.15  # of its contrast
 _OUTLINE = 0.3  # of its contrast
 _MASS_RATIO = 1.3  # a blob whose mass differs from the lure's by more holds an animal too
@@ -28,6 +29,9 @@ class Placement(NamedTuple):
 
     sprite: int
     to_frame: np.ndarray
+
+    def shifted(self, by_px: np.ndarray) -> "Placement":
+        return self._replace(to_frame=self.to_frame + np.outer(by_px, [0, 0, 1]))
 
 
 class LureEraser:
@@ -41,8 +45,12 @@ class LureEraser:
         self._sprites = sprites / max(np.abs(sprites).max(), 1e-6)
         self._area = area
         self._light = light
+        left, top, width, height = cv2.boundingRect(sprites.any(axis=0).astype(np.uint8))
+        self._corners = np.array([(x, y, 1) for x in (left - 1, left + width) for y in (top - 1, top + height)])
         self._search_px = _SEARCH_BODIES * body_px
+        self._stride = max(sprites.shape[1] // _SEARCH_SIDE_PX, 1)
         self._margin = _disc(1 + _MARGIN_BODIES * body_px)
+        self._search_margin = _disc(1 + _MARGIN_BODIES * body_px / self._stride)
         self._bridge = _disc(2 + 3 * _MARGIN_BODIES * body_px)
         self._contrasts: deque[float] = deque(maxlen=25)
 
@@ -62,43 +70,43 @@ class LureEraser:
         placed = [placement for placement in possible if placement]
         if not placed:
             return frame, None
-        box = self._box(placed)
-        patch = frame[box].astype(np.float32)
+        box = self._box(placed, self._search_px, self._stride)
         if not (water := self._area[box] > 0).any():
             return frame, None
-        layers = [self._layer(placement, box) for placement in possible]
-        near = cv2.dilate((np.abs(layers).max(axis=0) > 0.02).astype(np.uint8), self._margin) > 0
-        floor = max(float(np.median(patch[water & ~near] if (water & ~near).any() else patch)), 1.0)
+        covered = np.any([np.abs(self._layer(placement, box)) > 0.02 for placement in placed], axis=0)
+        bare = water & (cv2.dilate(covered.astype(np.uint8), self._search_margin) == 0)
+        floor = max(float(np.median(frame[box][bare if bare.any() else water])), 1.0)
         position = None
-        if sure and likely and len(placed) == len(possible):
-            shift = self._find(np.where(water, patch / floor - 1, 0), self._layer(likely, box))
-            if shift is not None:
-                position = likely.to_frame @ np.r_[[(self._sprites.shape[1] - 1) / 2] * 2, 1] + shift
-                layers += [_shifted(layer, shift) for layer in layers if math.hypot(*shift) > 1]
-        else:
-            layers.append(np.zeros_like(patch))
-        if self.contrast < MIN_CONTRAST:
-            return frame, None
+        always_shown = sure and len(placed) == len(possible)
+        if likely and always_shown:
+            change = np.where(water, frame[box] / np.float32(floor) - 1, 0)
+            if (shift := self._find(change, self._layer(likely, box))) is not None:
+                shift_px = shift * self._stride
+                position = likely.to_frame @ np.r_[[(self._sprites.shape[1] - 1) / 2] * 2, 1] + shift_px
+                placed += [placement.shifted(shift_px) for placement in placed if math.hypot(*shift_px) > 1]
+        box = self._box(placed, len(self._margin) / 2 + len(self._bridge))
+        if self.contrast < MIN_CONTRAST or not frame[box].size:
+            return frame, position
+        layers = [self._layer(placement, box) for placement in placed]
+        if not always_shown:
+            layers.append(np.zeros_like(layers[0]))
+        restored = self._restore(frame[box].astype(np.float32), floor, self.contrast * np.array(layers))
         erased = frame.copy()
-        erased[box] = self._restore(patch, floor, self.contrast * np.array(layers)).round().clip(0, 255)
+        erased[box] = restored.round().clip(0, 255)
         return erased, position
 
-    def _box(self, placed: Sequence[Placement]) -> tuple[slice, slice]:
-        """The rows and columns that hold all placements, with room to search."""
-        side = self._sprites.shape[1]
-        corners = np.array([[0, 0, 1], [side, 0, 1], [0, side, 1], [side, side, 1]])
-        points = np.vstack([corners @ placement.to_frame.T for placement in placed])
-        left, top = (points.min(axis=0) - self._search_px).clip(0).astype(int).tolist()
-        right, bottom = (points.max(axis=0) + self._search_px).clip(0).astype(int).tolist()
-        return slice(top, bottom), slice(left, right)
+    def _box(self, placed: Sequence[Placement], room_px: float, stride: int = 1) -> tuple[slice, slice]:
+        """The rows and columns that hold all placements, with this much room round them."""
+        points = np.vstack([self._corners @ placement.to_frame.T for placement in placed])
+        left, top = (points.min(axis=0) - room_px).clip(0).astype(int).tolist()
+        right, bottom = (points.max(axis=0) + room_px + 1).clip(0).astype(int).tolist()
+        return slice(top, bottom, stride), slice(left, right, stride)
 
-    def _layer(self, placement: Placement | None, box: tuple[slice, slice]) -> np.ndarray:
+    def _layer(self, placement: Placement, box: tuple[slice, slice]) -> np.ndarray:
         """The sprite as it lies in the box."""
-        shape = self._area[box].shape
-        if placement is None:
-            return np.zeros(shape, np.float32)
-        to_box = placement.to_frame - [[0, 0, box[1].start], [0, 0, box[0].start]]
-        return cv2.warpAffine(self._sprites[placement.sprite], to_box, shape[::-1])
+        rows, columns = box
+        to_box = placement.shifted(-np.array([columns.start, rows.start])).to_frame / rows.step
+        return cv2.warpAffine(self._sprites[placement.sprite], to_box, self._area[box].shape[::-1])
 
     def _find(self, change: np.ndarray, expected: np.ndarray) -> np.ndarray | None:
         """How far the lure lies from where it is `expected`, if it is seen alone. Learns its contrast on the way."""
@@ -112,7 +120,7 @@ class LureEraser:
             return None
         seen = np.abs(change) / self.contrast
         mass, centre = _mass_and_centre(strength * (strength > _OUTLINE))
-        labels = cv2.connectedComponents(cv2.dilate((seen > _OUTLINE).astype(np.uint8), self._margin))[1]
+        labels = cv2.connectedComponents(cv2.dilate((seen > _OUTLINE).astype(np.uint8), self._search_margin))[1]
         rows, columns = np.nonzero(labels)
         if not (len(rows) and mass):
             return None
