@@ -16,6 +16,7 @@ from pydantic import (
 
 from tracking.common.errors import InputError
 from tracking.common.settings import Settings
+from tracking.info import LureInfo
 from tracking.scale import GUPPY, AnimalScale
 from tracking.tank import Tank, TankField
 from tracking.track import MAX_FISH, TICK_S
@@ -32,6 +33,7 @@ class RobotResponse(Settings):
     sent. So the faster it goes, the further it trails along the commanded path. None is a robot without a planner.
     The defaults are the mock gantry's response, averaged over its speeds.
     A screen has no lag and no planner. It holds each picture for 1 / `refresh_hz`; `delay_s` includes the mean wait.
+    Its lure is not tracked, so `noise_cm` is that of the fish alone.
     """
 
     delay_s: float = Field(0.045, ge=0, le=MAX_DELAY_S)
@@ -63,7 +65,7 @@ class RobotResponse(Settings):
         return {key: value for key, value in serialize(self).items() if value is not None}
 
 
-SCREEN_RESPONSE = RobotResponse(delay_s=0.04, lag_s=0, noise_cm=0, refresh_hz=60)  # the mock screen's
+SCREEN_RESPONSE = RobotResponse(delay_s=0.04, lag_s=0, noise_cm=0.002, refresh_hz=60)  # the mock screen's
 
 
 class LureLook(Settings):
@@ -112,6 +114,13 @@ class RobotConfig(Settings):
     @property
     def kind(self) -> LureKind:
         return "screen" if self.drive == "screen" else "robot"
+
+    @property
+    def lure_info(self) -> LureInfo:
+        """The kind of lure and its look, as a trial records them."""
+        if self.look is None:
+            return {"kind": self.kind}
+        return {"kind": self.kind, "look": self.look.model_dump(), "bout_s": self.bout_s}
 
     @property
     def nonholonomic(self) -> bool:

@@ -26,6 +26,7 @@ class Simulator:
         self.members = group_members(n, setup.fish, True)
         self.seen = np.zeros((n, 1 + setup.fish, 3))
         self._noise_cm = np.zeros(n)
+        self._lure_is_tracked = setup.robot.kind == "robot"
         self._rng = rng
 
     def reset(self, tanks: np.ndarray, starts: np.ndarray, responses: np.ndarray) -> None:
@@ -40,6 +41,8 @@ class Simulator:
         self.robots.advance(self.controller.command())
         self.fish_batch.advance(self.robots.lure)
         noise = self._rng.standard_normal((self.seen.shape[1], len(self.seen), 2), np.float32)
+        if not self._lure_is_tracked:
+            noise[0] = 0
         _add_tracking_noise(self.seen, self.robots.chassis, self.fish_batch.poses, noise, self._noise_cm)
         self.controller.sense(self.seen[:, 0], self.seen[:, 1:])
 

@@ -1,5 +1,6 @@
 """The keys that robofish itself keeps in `Track.info`, with their types. They are stored, so they never change."""
 
+from collections.abc import Mapping
 from typing import Any, NotRequired, TypedDict
 
 
@@ -36,7 +37,7 @@ class LureInfo(TypedDict):
     # Of a screen:
     look: NotRequired[dict[str, Any]]  # a `sim.config.LureLook`
     bout_s: NotRequired[float | None]
-    picture_sha256: NotRequired[str | None]
+    picture_sha256: NotRequired[str]
     light_delay_s: NotRequired[float]
     light_delay_measured: NotRequired[bool]  # else it is assumed
 
@@ -93,3 +94,8 @@ class TrackInfo(TypedDict, total=False):
     like: SourceInfo
     window_s: float
     started_from: SourceInfo
+
+
+def has_drawn_lure(info: Mapping[str, Any]) -> bool:
+    """Whether a track's lure was on a screen. In an imported track, the key may be the user's own."""
+    return isinstance(lure := info.get("lure"), dict) and lure.get("kind") == "screen"

@@ -12,6 +12,7 @@ from tracking.common.errors import InputError
 from tracking.common.geometry import points
 from tracking.common.kernels import kernel
 from tracking.identities import relink
+from tracking.info import has_drawn_lure
 from tracking.scale import GUPPY, AnimalScale
 from tracking.tank import Tank
 from tracking.track import TICK_S, Status, Track
@@ -129,6 +130,8 @@ def resample(
             continue
         may_be_lost = track.origin == "imported" and agent.role == "fish"
         is_fresh = _not_repeats(track.time_s, z[i], frames, max(BRIDGE_S, usual_s), still_cm, may_be_lost, restarts)
+        if agent.role == "robot" and has_drawn_lure(track.info):  # it is not tracked, so each halt is real
+            is_fresh[:] = True
         fresh = frames[is_fresh]
         is_kept = _not_misdetections(track.time_s, z[i], fresh, float(max_speed_cm_s))
         kept = fresh[is_kept]

@@ -48,9 +48,8 @@ def open_rig(backend: RigBackend, realtime: bool = False, calibrating: bool = Fa
     if setup.robot.drive == "differential":
         localizer: GantryLocalizer = DiffDriveEKF()
     else:
-        localizer = GantryLocalizer(
-            backend.gantry_axes() if setup.robot.drive == "gantry" and not calibrating else None
-        )
+        has_own_axes = setup.robot.drive == "gantry" and not calibrating
+        localizer = GantryLocalizer(backend.gantry_axes() if has_own_axes else None)
     with ExitStack() as stack:
         if config.bridge:
             bridge = stack.enter_context(Bridge("controller", config.bridge.address, backend.keys_folder()))

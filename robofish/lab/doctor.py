@@ -140,11 +140,11 @@ class Doctor:
             others += [fish[0] for frame in rig.frames if (fish := frame.measured_fish())]
         if len(others) > 2:
             x, y, _ = others[-1]
-            remedy = "remove it, or add it to rig.masks" + ". If it is the lure, calibrate" * (
-                not rig.lure_kind.on_magnet
-            )
+            remedy = "remove it, or add it to rig.masks"
+            if not rig.lure_kind.on_magnet:
+                remedy += ". If it is the lure, the screen or the camera has moved, so run `robofish calibrate` again"
             raise RigError(f"something at ({x:.0f}, {y:.0f}) cm looks like a fish; {remedy}")
-        return "only the lure is seen"
+        return "only the lure is seen" if rig.lure_kind.on_magnet else "nothing looks like a fish"
 
     def _check_policies(self) -> str:
         study = Study.open(self._study.folder)  # with what has just been measured

@@ -43,7 +43,8 @@ def drive_robot(backend: RigBackend, terminal: OperatorTerminal, to_cm: np.ndarr
 def _go_and_report(rig: Rig, terminal: OperatorTerminal, target_cm: np.ndarray) -> None:
     """Drive to a point, and print where the odometry and the camera put the robot."""
     rig.go_to(target_cm)
+    x, y, _ = rig.localizer.pose
+    if not rig.lure_kind.on_magnet:
+        return terminal.say(f"The lure is drawn at ({x:.1f}, {y:.1f}) cm.")
     seen = "the lure at ({:.1f}, {:.1f})".format(*rig.lure_cm() or ()) if rig.wait(1, rig.lure_cm) else "no lure"
-    terminal.say(
-        f"The robot is at ({rig.localizer.pose[0]:.1f}, {rig.localizer.pose[1]:.1f}) cm; the camera sees {seen}."
-    )
+    return terminal.say(f"The robot is at ({x:.1f}, {y:.1f}) cm; the camera sees {seen}.")

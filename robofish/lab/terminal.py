@@ -106,6 +106,8 @@ class OperatorTerminal:
         rig = connected.rig
         if connected.display_url:
             self.say(f"Display: {connected.display_url}")
+        elif rig.setup.robot.kind == "screen":
+            self.say("The mock emulates the display. For the real page, put `screen: {}` under `rig` in study.yaml.")
         if rig.setup.robot.drive == "gantry":
             self.ask_to_handle(connected, "set up", "Take the fish and the lure out of the tank. The gantry will home.")
         rig.set_activity(RigActivity("homing"))

@@ -99,12 +99,11 @@ class Study:
 
     @cached_property
     def lure(self) -> LureInfo:
-        """The kind of lure and its look, as a trial records them."""
+        """What a trial records of the lure's kind and look, with the hash of any picture."""
         robot = self.config.robot
-        if robot.look is None:
-            return {"kind": robot.kind}
-        picture = sha256(self.folder / robot.look.picture) if robot.look.picture and self.sprites else None
-        return {"kind": robot.kind, "look": robot.look.model_dump(), "bout_s": robot.bout_s, "picture_sha256": picture}
+        if robot.look and robot.look.picture and self.sprites:
+            return {**robot.lure_info, "picture_sha256": sha256(self.folder / robot.look.picture)}
+        return robot.lure_info
 
     def save_check(
         self, findings: list[Finding], response: RobotResponse | None, adopted: bool, light_delay_s: float | None = None

@@ -117,6 +117,8 @@ def record(simulator: Simulator, policy: Policy, trials: Sequence[TrialCondition
         if behind_cm:
             track.arrays["behind_model_cm"] = behind_model_cm[: trial.ticks, i]
         track.condition = policy.card["name"]
+        if setup.robot.kind == "screen":
+            track.typed_info["lure"] = setup.robot.lure_info
         yield ClosedLoopSpec(trial, archived).store(track)
 
 

@@ -9,6 +9,7 @@ from sim.screen import ScreenBatch
 from sim.trials.rollouts import draw_conditions, simulate_closed_loop
 from tracking.common.errors import InputError
 from tracking.common.geometry import wrap
+from tracking.resample import resample
 
 SCREEN = {"drive": "screen", "reach": "92x92", "look": {"size_cm": 3}}
 
@@ -39,9 +40,8 @@ def test_the_delay_is_the_mean_at_any_refresh_rate(refresh_hz):
 
 def test_bouts_keep_the_mean_speed_until_they_reach_the_limit():
     robot = RobotConfig(**SCREEN, bout_s=0.6)
-    slow, fast = np.array([in_bouts(robot, np.array([[4.0, 0, 1], [20, 0, -4]]), tick) for tick in range(15)]).swapaxes(
-        0, 1
-    )
+    smooth = np.array([[4.0, 0, 1], [20, 0, -4]])
+    slow, fast = np.stack([in_bouts(robot, smooth, tick) for tick in range(15)], axis=1)
     assert slow.mean(axis=0) == pytest.approx([4, 0, 1]) and slow[:, 0].argmax() < 4 and not slow[-4:].any()
     assert np.abs(fast).max(axis=0).tolist() == [20, 0, 4]
 
@@ -58,12 +58,26 @@ def test_it_swims_head_first_within_its_limits_and_its_reach(tank, reach, bout_s
     assert setup.robot.reach.wall(lure.reshape(-1, 3))[0].min() > -1
 
 
+def test_the_rests_between_bouts_are_exact_and_are_not_cleaned_away(rng):
+    setup = Setup(tank="100x100", robot=SCREEN | {"bout_s": 0.6, "response": {"noise_cm": 0.05}})
+    (track,) = simulate_closed_loop(Follow(), LeaderPolicy(), draw_conditions(setup, 1, 6, rng), rng)
+    lure, fish = (track.poses[..., :2] @ [1, 1j]).T
+    assert 0.15 < (np.diff(lure) == 0).mean() < 0.6 and np.diff(fish).all()
+    cleaned = resample(track)
+    assert cleaned.position[0] == pytest.approx(lure) and not cleaned.cleaning.repeats
+
+
 def test_a_robot_is_stored_as_before_and_a_screen_has_its_own_response():
     robot = RobotConfig(reach="92x92").model_dump()
     assert not {"look", "bout_s"} & robot.keys() and "refresh_hz" not in robot["response"]
     screen = RobotConfig(**SCREEN, response={"delay_s": 0.06})
-    assert screen.response.model_dump() == {"delay_s": 0.06, "lag_s": 0, "gain": 1, "noise_cm": 0, "refresh_hz": 60}
-    assert RobotConfig(**screen.model_dump()) == screen
+    assert screen.response.model_dump(exclude={"delay_s"}) == {
+        "lag_s": 0,
+        "gain": 1,
+        "noise_cm": 0.002,
+        "refresh_hz": 60,
+    }
+    assert screen.response.delay_s == 0.06 and RobotConfig(**screen.model_dump()) == screen
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ class Window(Settings):
     angle: int = 0
 
     def matches(self, other: "Window") -> bool:
-        return all(abs(value - getattr(other, name)) <= _ROUNDING_PX for name, value in self)
+        return all(abs(value - getattr(other, name)) <= _ROUNDING_PX for name, value in vars(self).items())
 
     def __str__(self) -> str:
         return f"{self.width} x {self.height} pixels"

@@ -81,6 +81,8 @@ def _still_to_apply(tracker: ObservationModel, trial: RealTrial) -> ObservationM
     """A trial that holds its own policy is simulated with the noise that its rig measured."""
     if trial.closed_loop and not trial.recorded:
         conditions = trial.closed_loop.conditions
+        if conditions.setup.robot.kind == "screen":  # its lure is not tracked, and its refreshes are simulated
+            tracker = tracker.model_copy(update={"robot": IDEAL.robot})
         return tracker.beyond(conditions.response.noise_cm, conditions.setup.animal)
     return tracker
 

@@ -3,24 +3,20 @@
 from collections.abc import Mapping
 
 from sim.config import LureLook
-from sim.trials.rollouts import ClosedLoopSpec
+from tracking.info import has_drawn_lure
 from tracking.track import Track
 
 ROBOT = "a robot"
 
 
-def describe_lure(track: Track, spec: ClosedLoopSpec | None) -> str:
+def describe_lure(track: Track) -> str:
     """The kind of a trial's lure and its look, in words that differ whenever those do."""
-    info = track.typed_info.get("lure")
-    recorded = dict(info) if isinstance(info, dict) else {}  # in an imported track, the key may be the user's own
-    if recorded.get("kind") == "screen":
-        look, bout_s = LureLook.parse(recorded.get("look"), track.name), recorded.get("bout_s")
-    elif spec and (robot := spec.conditions.setup.robot).look:
-        look, bout_s = robot.look, robot.bout_s
-    else:
+    if not has_drawn_lure(track.info):
         return ROBOT
-    version = f", file {str(digest)[:8]}" if (digest := recorded.get("picture_sha256")) else ""
-    return f"{look} on a screen{version}" + (f", in bouts of {bout_s} s" if bout_s else "")
+    lure = track.typed_info["lure"]
+    version = f", file {str(digest)[:8]}" if (digest := lure.get("picture_sha256")) else ""
+    bouts = f", in bouts of {bout_s} s" if (bout_s := lure.get("bout_s")) else ""
+    return f"{LureLook.parse(lure.get('look'), track.name)} on a screen{version}{bouts}"
 
 
 def mixed_lure_warnings(trials: Mapping[str, int]) -> list[str]:

@@ -217,7 +217,7 @@ def _real_trial(
         fingerprint=track.fingerprint(),
         animals=frozenset(agent.animal for agent in track.agents if agent.animal),
         species=track.typed_info.get("species"),
-        lure=describe_lure(track, stored) if track.indices("robot") else "",
+        lure=describe_lure(track) if track.indices("robot") else "",
         tracked=motion.valid[track.indices("robot") + track.indices("fish")][:, track.scored(motion.time_s)],
         closed_loop=closed_loop,
         recorded=recorded,
