@@ -168,4 +168,4 @@ def figures() -> Iterator[Figure]:
     yield accuracy()
     yield from timing()
     yield from map(tracking, LOOKS)
-    yield from compare(Design(PLAN, range(7000, 7040), 30))
+    yield from compare(Design(PLAN, range(8100, 8130), 30))

@@ -14,6 +14,7 @@ from tracking.track import RATE_HZ, Status
 
 STALE_S = 0.15
 DETACHED_S = 1.0  # a lure that only lags has caught up with a held robot by then
+RESTORED_S = 0.5  # after a screen has shown something else, the tracker is given this long to find the fish again
 STEADY_TICKS = 10  # another cause must last this long to replace the one that is shown
 BEYOND_REACH_CM = 3.0
 FROZEN_CM = 1.0  # for a guppy
@@ -92,6 +93,8 @@ class SafetyMonitor:
         self._measured_s = [rig.now] * (1 + rig.setup.fish)
         self._not_held_s = self._attached_s = self._fish_moved_s = rig.now
         self._apart_cm = 0.0
+        self._lure_fault: HoldReason | None = None
+        self._lure_fault_until_s = -math.inf
         self._causes: HoldCauses | None = None  # of the present hold
         self._robot_cm = np.full((1, 2), np.nan)  # the last point of its reach that it was at or near
         self._fish_cm = [(math.inf, math.inf)] * rig.setup.fish
@@ -120,7 +123,7 @@ class SafetyMonitor:
         return cause
 
     def _update(self) -> None:
-        """Update the times of the last measurements and fish movement, and the distance from lure to robot."""
+        """Update the times of the last measurements and fish movement, the lure's fault, and its distance."""
         rig = self._rig
         for frame in rig.frames:
             for i, pose in enumerate(frame.poses):
@@ -135,6 +138,11 @@ class SafetyMonitor:
             self._apart_cm = min(
                 math.dist(lure, robot) for robot in rig.localizer.pose[:2] - rig.localizer.velocity * ages_s
             )
+        if (fault := rig.lure_kind.fault) not in (None, HoldReason.DISPLAY_FROZEN):
+            self._lure_fault = fault
+            self._lure_fault_until_s = rig.now + RESTORED_S
+        elif rig.now > self._lure_fault_until_s:
+            self._lure_fault = fault
         if rig.lure and self._left_reach():
             raise Stopped.because(StopReason.OUT_OF_REACH)
 
@@ -151,8 +159,8 @@ class SafetyMonitor:
         latest = self._rig.subscriber.latest
         if latest is None or camera_is_stale(rig):
             return HoldReason.STALE_FRAME
-        if rig.lure_kind.fault:  # first, since another picture on a screen can look like a hand
-            return rig.lure_kind.fault
+        if self._lure_fault:  # first, since another picture on a screen can look like a hand
+            return self._lure_fault
         if latest.intruded:
             return HoldReason.HAND_IN_VIEW
         lure_seen, *fish_seen = (

@@ -141,8 +141,12 @@ class Display:
 
 
 def refresh_rate(drawn_s: np.ndarray) -> tuple[float, int]:
-    """The refresh rate in Hz at which frames were drawn at these times, and how many refreshes got no new frame."""
+    """The refresh rate in Hz at which frames were drawn at these times, and how many refreshes got no new frame.
+
+    A pause that is long enough to be a fault is not counted.
+    """
     steps_s = np.diff(drawn_s)
+    steps_s = steps_s[steps_s <= max(SILENT_S, steps_s.min())]
     refreshes = np.rint(steps_s / np.median(steps_s)).clip(1)
     single = refreshes == 1
     return float(1 / steps_s[single if single.any() else ...].mean()), int((refreshes - 1).sum())

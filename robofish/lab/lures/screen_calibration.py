@@ -97,7 +97,9 @@ class _Steps:
         self._wait(math.inf, lambda: self.display.marks)
         self._check_page()
         assert self.display.marks is not None
-        return np.array(self.display.marks.at)
+        if np.allclose(placed := np.array(self.display.marks.at), starts):  # they would fit perfectly
+            raise InputError("no cross was moved; drag each onto its point of the tank before you press Done")
+        return placed
 
     def _check_page(self) -> None:
         self.display.poll(now_s())

@@ -58,28 +58,33 @@ class _Relay:
             return None
         if not is_allowed(self._address, page.headers, token):
             return await page.close(FORBIDDEN)
-        rig = await self._rig
+        await self._rig
         if self._taken:
             if name not in self._refused:
                 self._refused.append(name)
-                rig.write(as_line(LinkEvent(event="refused")))
+                self._tell_rig(as_line(LinkEvent(event="refused")))
             return await page.close(TAKEN)
         self._taken = True
         self._refused.append(name)  # after a lost connection, it may ask again before the loss is noticed here
         self._outbox.clear()
-        rig.write(as_line(LinkEvent(event="opened")))
+        self._tell_rig(as_line(LinkEvent(event="opened")))
         sending = asyncio.create_task(self._send_to(page))
         closed = False
         try:
             while True:
-                rig.write((await page.receive_text()).encode() + b"\n")
+                self._tell_rig((await page.receive_text()).encode() + b"\n")
         except WebSocketDisconnect as end:
             closed = end.code in _CLOSED
         finally:
             sending.cancel()
             self._taken = False
-            rig.write(as_line(LinkEvent(event="closed" if closed else "lost")))
+            self._tell_rig(as_line(LinkEvent(event="closed" if closed else "lost")))
         return None
+
+    def _tell_rig(self, line: bytes) -> None:
+        """The page goes on reporting for a moment after the driver has closed."""
+        if not (rig := self._rig.result()).is_closing():
+            rig.write(line)
 
     async def _send_to(self, page: WebSocket) -> None:
         with suppress(WebSocketDisconnect, RuntimeError):  # it has closed

@@ -64,12 +64,13 @@ def test_the_recorded_lure_is_what_lit_the_screen_and_it_replays(screen):
 
 @pytest.mark.parametrize(("fault", "reason"), FAULTS.items())
 def test_a_fault_of_the_display_holds_the_trial_and_says_why(screen, fault, reason):
-    lab = screen(faults=[{"what": fault, "at_s": 0.6, "seconds": 0.6}])
+    lab = screen(faults=[{"what": fault, "at_s": 0.6, "seconds": 0.4}])
     track = lab.trial(2.2, fish=FISH)
     assert track.complete and [phase.name for phase in track.phases][2:-1] == ["run", "hold", "run"]
     assert [event.text for event in track.events] == [f"held: {reason.text}", "resumed"]
     hold, resumed = track.phases[3:5]
-    assert 0.55 < hold.start_s - track.phases[1].start_s < 0.85 and resumed.start_s - hold.start_s < 0.85
+    assert 0.55 < hold.start_s - track.phases[1].start_s < 0.85 and resumed.start_s - hold.start_s < 1.1
+    assert track.info["health"]["screen_frames_dropped"] < 8
     assert not track.arrays["tick_command"][track.arrays["tick_held"]].any()
     assert np.nanmax(np.hypot(*np.diff(track.poses[:, 1, :2], axis=0).T)) < 1  # the fish has not jumped to the lure
 
