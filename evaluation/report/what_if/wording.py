@@ -115,6 +115,8 @@ def answers(report: WhatIfReport) -> list[str]:
             for finding, words in endings.items()
             if (own := [change for change in changes if change.finding is finding])
         ]
+        if any(change.finding is Finding.CONTRADICTED for change in changes):
+            parts.append(f"The real {units} contradict {'another part of ' * bool(parts)}the prediction.")
         found.append(f"From “{a}” to “{b}”: " + (" ".join(parts) or "No change is claimed."))
     return found
 

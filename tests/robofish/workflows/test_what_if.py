@@ -58,6 +58,9 @@ def test_a_recorded_lure_gives_the_change_that_is_known_on_paper(lines, tmp_path
     assert xy(flipped, "fish")[0] == pytest.approx(xy(lines["waits"][2], "fish")[5])
 
     assert json.loads((tmp_path / "out/what-if.json").read_bytes()) == json.loads(json.dumps(result.summary))
+    stored = json.loads((STORED.parent / "0.2/what-if/what-if.json").read_bytes())
+    assert stored.keys() <= result.summary.keys()
+    assert all(stored[name][0].keys() <= result.summary[name][0].keys() for name in ("check", "values", "changes"))
     with (tmp_path / "out/what-if-changes.csv").open(encoding="utf-8") as file:
         assert float(row(csv.DictReader(file), metric="distance_cm")["predicted"]) == pytest.approx(change["predicted"])
     assert result.values.query("metric == 'distance_cm'")["source"].tolist()[:3] == ["real", "model", "flipped"]
@@ -109,7 +112,7 @@ def test_a_lure_takes_a_fish_s_place_only_where_the_conditions_have_as_many_agen
 def test_a_controller_reacts_to_the_model_fish_and_an_unrecorded_one_can_be_tried(robofish, tmp_path):
     t = np.arange(251) / 25
     for i in range(3):
-        z = 24 * np.exp(1j * (i + t[:, None] * [0.3, 0.3, 0.3] + [0, 2, 2.2]))
+        z = 24 * np.exp(1j * (i + 0.3 * (t[:, None] - [4, 0, 0]).clip(0) + [0, 2, 2.2]))  # the lure waits for 4 s
         agents = [("lure", "robot"), ("1", "fish"), ("2", "fish")]
         track = Track(t, np.dstack([z.real, z.imag, 0 * z.real]), agents, "ring:58,38", condition="Despotic")
         write_track(track, tmp_path / f"in/{i}.hdf5")
@@ -121,6 +124,7 @@ def test_a_controller_reacts_to_the_model_fish_and_an_unrecorded_one_can_be_trie
     assert [one["controllers"] for one in summary["conditions"].values()] == [["despotic"], ["follower"], []]
     change = row(summary["changes"], condition="follower", metric="lure_nearest_cm")
     assert change["predicted"] < 0 and change["real"] is None and "is an extrapolation" in output
+    assert "stands still for the first 4 s" in output
     assert [agent.role for agent in read_track(tmp_path / "out/0-if-no-lure.hdf5").agents] == ["fish", "fish"]
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert "&lt;b&gt;old" in page and "<b>old" not in page and "by-condition”" not in page
