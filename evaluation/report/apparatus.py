@@ -41,14 +41,17 @@ class RecordingSetup:
     heading_from_motion: bool
     fish: TrackingErrors
     robot: TrackingErrors
+    skipped_share: float = 0.0  # of the frames were lost without a trace in the times
 
     @property
     def is_ideal(self) -> bool:
-        flawed = self.interval_sd_s or self.pixel_cm or self.fish.phrases() or self.robot.phrases()
-        return self.rate_hz == RATE_HZ and not flawed
+        flaws = self.interval_sd_s, self.skipped_share, self.pixel_cm, self.fish.phrases(), self.robot.phrases()
+        return self.rate_hz == RATE_HZ and not any(flaws)
 
     def __str__(self) -> str:
         parts = [f"{'an irregular' if self.interval_sd_s else 'a steady'} {self.rate_hz:.4g} Hz"]
+        if self.skipped_share:
+            parts.append(f"{self.skipped_share:.1%} of frames skipped, which the times do not show")
         if self.pixel_cm:
             parts.append(f"positions rounded to {10 * self.pixel_cm:.2g} mm")
         for who, errors in ("fish", self.fish), ("robot", self.robot):
@@ -82,6 +85,6 @@ class Apparatus:
                 f"Warning: first place depends on the tracker. Seen through the tracker that was estimated from the "
                 f"trials, {ranking.results[0].model} is first; with an ideal one, {self.without.results[0].model} is."
             ]
-        if self.ideal_tracking and any(setup.fish.phrases() for setup in self.setups):
+        if self.ideal_tracking and any(setup.fish.phrases() or setup.skipped_share for setup in self.setups):
             return ["Warning: the simulations have an ideal tracker, so the real one's errors add to every gap."]
         return []

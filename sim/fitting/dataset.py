@@ -12,7 +12,7 @@ from evaluation.metrics.definitions import Scoring
 from sim.config import check_group
 from sim.fish.model import FishModel, View
 from sim.fish.neighbours import neighbours_shown, stand_in
-from sim.observation.denoise import denoise
+from sim.observation.denoise import denoise, retimed
 from sim.observation.model import IDEAL, ObservationModel
 from sim.trials.rollouts import history
 from tracking.common.errors import InputError
@@ -49,7 +49,7 @@ class Dataset:
     tank: Tank
     scoring: Scoring
     poses: np.ndarray  # (rows, 3), with the tracker's jitter filtered out
-    measured: np.ndarray  # (rows,), complex: the positions as the tracker gave them
+    measured: np.ndarray  # (rows,), complex: the positions as the tracker gave them, at their true times
     valid: np.ndarray  # (rows,)
     fish: list[FocalFish]
 
@@ -61,9 +61,9 @@ class Dataset:
         valid: list[np.ndarray] = []
         focal = []
         for track in tracks:
-            motion = scoring.resample(track)
-            _check(track, motion)
             tracker = trackers.get(track, IDEAL)
+            motion = scoring.resample(retimed(track, tracker, scoring))
+            _check(track, motion)
             fish, robots = track.indices("fish"), track.indices("robot")
             ticks = len(motion.time_s)
             firsts = sum(map(len, valid)) + ticks * np.arange(len(track.agents))

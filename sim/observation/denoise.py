@@ -8,6 +8,8 @@ import numpy as np
 
 from evaluation.metrics.definitions import Scoring
 from sim.observation.model import AgentErrors, ObservationModel
+from sim.observation.skips import MOVING_CM_S, capture_times, frames_lost, relative_steps
+from tracking.identities import relink
 from tracking.resample import ResampledTrack
 from tracking.track import RATE_HZ, Status, Track
 
@@ -25,8 +27,22 @@ def denoise(motion: ResampledTrack, roles: Sequence[str], model: ObservationMode
     return replace(motion, position=position)
 
 
+def retimed(track: Track, model: ObservationModel, scoring: Scoring) -> Track:
+    """The track with its frames at the times when they were taken. If its camera skips none, the track itself."""
+    if not model.skips.rate or len(track.time_s) < 2:
+        return track
+    position = np.where(track.status == Status.MEASURED, track.poses[..., :2] @ [1, 1j], np.nan).T.copy()
+    position = np.take_along_axis(position, relink(track, track.time_s, position, scoring.max_speed_cm_s), axis=0)
+    steps = relative_steps(position, MOVING_CM_S * scoring.animal.speed_factor * model.frame_s)
+    steps[:, np.diff(track.time_s) > 1.5 * model.frame_s] = np.nan
+    time_s = capture_times(track.time_s, np.nan_to_num(frames_lost(steps)))
+    phases = [phase._replace(start_s=float(np.interp(phase.start_s, track.time_s, time_s))) for phase in track.phases]
+    return replace(track, time_s=time_s, phases=tuple(phases))
+
+
 def denoised_track(track: Track, model: ObservationModel, scoring: Scoring) -> Track:
-    """The scored part of a track, denoised, at 25 Hz. Without jitter or rounding, the track itself."""
+    """The scored part of a track, retimed and denoised, at 25 Hz. Without jitter or rounding, it is only retimed."""
+    track = retimed(track, model, scoring)
     if not (model.has_jitter or model.pixel_cm):
         return track
     motion = denoise(scoring.resample(track), [agent.role for agent in track.agents], model)

@@ -7,6 +7,7 @@ import numpy as np
 
 from sim.observation.jitter import ResidualSums, fit_jitter
 from sim.observation.model import CHORD_FRAMES, AgentErrors, ObservationModel, Runs
+from sim.observation.skips import MOVING_CM_S, frames_lost, lost_by_chance, relative_steps
 from tracking.common.geometry import wrap
 from tracking.identities import relink
 from tracking.resample import MAX_SPEED_CM_S
@@ -16,6 +17,7 @@ from tracking.track import TICK_S, Status, Track
 MAX_FRAMES = 50_000  # of a track that are used
 MIN_PIXEL_CM = 0.02  # finer rounding is reported as none
 MIN_FAULTY_SHARE = 0.005  # as are fewer repeats or drop-outs
+MIN_SKIPS = 10  # and fewer skips than this, or than twice as many as by chance
 MAX_RUN_S = 10.0
 REPEAT_CM_S = 2.0  # a slower agent may really be at rest when its position repeats
 _QUANTILES = (np.arange(32) + 0.5) / 32
@@ -42,6 +44,8 @@ class TrackStatistics:
     pixel_cm: float
     heading_from_motion: bool
     agents: Sequence[_AgentStatistics]
+    skips: np.ndarray  # the number of runs of each length, from 0 up
+    skips_by_chance: int
     unit_cm: float  # what one cm of these statistics is in the tank
 
     @classmethod
@@ -79,7 +83,12 @@ class TrackStatistics:
             agents.append(_AgentStatistics(agent.role, ResidualSums.of(*path), *counts))
         steady = np.ptp(intervals_s) < _EVEN_S
         intervals_s = np.array([frame_s]) if steady else intervals_s
-        return cls(intervals_s, pixel_cm, _lacks_heading(poses, seen), agents, animal.speed_factor)
+        steps = relative_steps(np.where(seen, position, np.nan).T, MOVING_CM_S * frame_s)
+        steps[:, skipped[: steps.shape[1]] | (not steady)] = np.nan  # times that come from a clock hide no skip
+        lost = frames_lost(steps)
+        skips = np.bincount(lost[np.isfinite(lost)].astype(int))
+        by_chance = int((lost_by_chance(steps) > 0).sum())
+        return cls(intervals_s, pixel_cm, _lacks_heading(poses, seen), agents, skips, by_chance, animal.speed_factor)
 
 
 def fit_observation_model(tracks: Sequence[TrackStatistics]) -> ObservationModel:
@@ -99,8 +108,11 @@ def fit_observation_model(tracks: Sequence[TrackStatistics]) -> ObservationModel
             dropouts=_runs([agent.dropouts for agent in agents]),
         )
 
+    skips = sum(track.skips[1:].sum() for track in tracks)
+    has_skips = skips >= max(MIN_SKIPS, 2 * sum(track.skips_by_chance for track in tracks))
     return ObservationModel(
         intervals_s=intervals_s.round(9 if steady else 4).tolist(),
+        skips=_runs([track.skips for track in tracks]) if has_skips else Runs(),
         pixel_cm=pixel_cm,
         fish=errors("fish"),
         robot=errors("robot"),

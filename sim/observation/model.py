@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sim.observation.skips import capture_times
 from tracking.common.kernels import kernel
 from tracking.common.settings import Settings
 from tracking.resample import BRIDGE_S, MOVING_CM_S
@@ -44,11 +45,15 @@ class Runs(Settings):
         faulty = self.rate * float(np.mean(self.lengths or 0))
         return faulty / (1 + faulty)
 
+    def lengths_after(self, frames: int, rng: np.random.Generator) -> np.ndarray:
+        """The length of the run, mostly 0, that follows each of so many sound frames."""
+        return np.where(rng.random(frames) < self.rate, rng.choice(self.lengths, frames), 0)
+
     def draw(self, frames: int, rng: np.random.Generator, longest: float = math.inf) -> np.ndarray:
         """Which of so many frames have the fault, without runs over `longest`. The first frame never has."""
         if not self.rate:
             return np.zeros(frames, bool)
-        lengths = np.where(rng.random(frames) < self.rate, rng.choice(self.lengths, frames), 0)
+        lengths = self.lengths_after(frames, rng)
         sound = np.arange(frames) + np.r_[0, np.where(lengths <= longest, lengths, 0).cumsum()[:-1]]
         faulty = np.ones(frames, bool)
         faulty[sound[sound < frames]] = False
@@ -67,6 +72,7 @@ class ObservationModel(Settings):
     """One recording set-up's camera and tracker. The defaults are an ideal tracker at the simulator's rate."""
 
     intervals_s: tuple[float, ...] = (TICK_S,)  # between frames, all equally likely
+    skips: Runs = Runs()  # frames that were lost without a trace in the times
     pixel_cm: float = 0.0  # positions are rounded to multiples of this
     fish: AgentErrors = AgentErrors()
     robot: AgentErrors = AgentErrors()
@@ -115,10 +121,13 @@ class ObservationModel(Settings):
         time_s = self._frame_times(track.time_s[0], track.time_s[-1], rng)
         longest = math.inf if long_gaps else BRIDGE_S / self.frame_s - 1
         cuts_s = track.arrays.get("cuts_s", np.zeros(0))
+        taken_s = time_s
+        if self.skips.rate and len(time_s) > 1 and track.origin != "replay":  # a replayed path has its skips already
+            taken_s = capture_times(time_s, self.skips.lengths_after(len(time_s) - 1, rng))
         poses = np.empty((len(time_s), len(track.agents), 3))
         for i, agent in enumerate(track.agents):
             errors = self.errors(agent.role)
-            seen = self._measure(track.time_s, track.poses[:, i], time_s, errors.jitter, cuts_s, rng)
+            seen = self._measure(track.time_s, track.poses[:, i], taken_s, errors.jitter, cuts_s, rng)
             repeated = errors.repeats.draw(len(time_s), rng, longest)
             poses[:, i] = seen[np.maximum.accumulate(np.where(repeated, 0, np.arange(len(time_s))))]
             poses[errors.dropouts.draw(len(time_s), rng, longest), i] = np.nan

@@ -41,6 +41,7 @@ def describe_setups(models: Iterable[tuple[str, ObservationModel]]) -> list[Reco
             trials=names,
             rate_hz=round(1 / model.frame_s, 2),
             interval_sd_s=round(float(np.std(model.intervals_s)), 4),
+            skipped_share=round(model.skips.share, 3),
             pixel_cm=model.pixel_cm,
             heading_from_motion=model.heading_from_motion,
             fish=_describe_errors(model.fish),

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from sim.observation.model import AgentErrors, Jitter, ObservationModel
+from sim.observation.model import AgentErrors, Jitter, ObservationModel, Runs
 from tracking.resample import VELOCITY_TICKS
 from tracking.track import TICK_S, Agent, Track
 
@@ -50,7 +50,7 @@ def _errors_along_a_line(model: ObservationModel, jitter: Jitter, pixel_cm: floa
     path = _VELOCITY_CM_S * time_s
     poses = np.stack([path.real, path.imag, 0 * time_s], axis=1)[:, None]
     errors = AgentErrors(jitter=jitter, repeats=model.fish.repeats, dropouts=model.fish.dropouts)
-    tracker = model.model_copy(update={"fish": errors, "pixel_cm": pixel_cm})
+    tracker = model.model_copy(update={"fish": errors, "pixel_cm": pixel_cm, "skips": Runs()})  # a fit undoes skips
     line = Track(time_s, poses, (Agent("fish", "fish"),), None, "simulated")
     seen = tracker.observe(line, np.random.default_rng(0), long_gaps=False)
     fresh = np.r_[True, np.diff(seen.poses[:, 0, 0]) != 0] & np.isfinite(seen.poses[:, 0, 0])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from evaluation.metrics.definitions import Scoring
 from evaluation.metrics.summary import summarise
 from robofish.registry import find_class
-from sim.observation.denoise import denoise
+from sim.observation.denoise import denoise, retimed
 from sim.observation.model import IDEAL, AgentErrors, Jitter, ObservationModel, Runs
 from sim.observation.setups import describe_setups, observation_models
 from sim.observation.step_errors import StepErrors
@@ -16,6 +16,7 @@ from sim.trials.rollouts import simulate_groups
 from tracking.formats import read_track
 from tracking.resample import resample
 from tracking.tank import Tank
+from tracking.track import TICK_S, Status
 
 TANK = Tank.parse("100x100")
 
@@ -148,3 +149,33 @@ def test_the_real_robot_trials_share_one_noisy_tracker_and_the_pairs_have_none(d
 @pytest.mark.parametrize("frames", range(8, 20))
 def test_a_track_of_a_few_frames_gives_no_jitter(make_track, rng, frames):
     assert not estimate([make_track(rng.random(frames), rng.random(frames))]).has_jitter
+
+
+def test_skipped_frames_are_found_and_their_times_restored(clean, rng):
+    seen = [ObservationModel(skips=Runs(rate=0.02, lengths=(1,))).observe(track, rng) for track in clean]
+    model = estimate(seen)
+    assert 0.01 < model.skips.share < 0.025  # a single lost frame can hide in an erratic fish's own steps
+    assert not model.has_jitter
+
+    steady = 10 * TICK_S * np.arange(500)
+    kept = np.delete(np.arange(500), [100, 200, 201, 300])
+    poses = np.stack(
+        [np.c_[20 * np.cos(steady / 20 + turn), 20 * np.sin(steady / 20 + turn), steady] for turn in (0, 1)], 1
+    )
+    counted = replace(
+        clean[0], time_s=TICK_S * np.arange(len(kept)), poses=poses[kept], status=np.array(Status.MEASURED)
+    )
+    assert retimed(counted, model, Scoring()).time_s == pytest.approx(kept * counted.time_s[-1] / 499)
+
+
+def test_the_leaps_of_one_fish_are_no_skipped_frames(clean, rng):
+    leaping = [ObservationModel(skips=Runs(rate=0.02, lengths=(1,))).observe(track, rng) for track in clean]
+    mixed = [replace(a, poses=np.stack([a.poses[:, 0], b.poses[:, 1]], 1)) for a, b in zip(clean, leaping, strict=True)]
+    assert not estimate(mixed).skips.rate
+
+
+def test_skipped_frames_add_nothing_to_the_errors_of_a_fits_rollouts():
+    plain = with_fish(jitter=Jitter(along_cm=0.1, across_cm=0.1))
+    skipping = plain.model_copy(update={"skips": Runs(rate=0.02, lengths=(3,))})
+    a, b = (StepErrors.draw([model], 100, np.random.default_rng(0)).offset_cm for model in (plain, skipping))
+    assert np.array_equal(a, b)
