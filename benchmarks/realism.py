@@ -1,6 +1,6 @@
 """Can an independent judge tell the neural fish from real ones, on animals that they were not fitted on?
 
-Fits take most of the time. Those in the folder that ROBOFISH_FITS names are reused, and missing ones are left there.
+Fits take most of the time. Those of whole folders are kept in the folder that ROBOFISH_FITS names, and reused.
 """
 
 import csv
@@ -15,16 +15,18 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from scipy.cluster.hierarchy import linkage
+from scipy.cluster.hierarchy import fcluster, linkage
 
 from benchmarks import fidelity
 from benchmarks.inputs import data, seconds_and_gb
 from benchmarks.table import Figure
-from robofish.registry import FIRST_CNN, MODELS, find_model, shipped
-from robofish.workflows.fit import FitRun
+from robofish.registry import FIRST_CNN, MODELS, ModelSpec, find_model, find_procedure, shipped
+from robofish.runtime.jobs import run_jobs
 from robofish.workflows.simulate import like, replays
-from sim.fish.card import save
+from robofish.workflows.trials.animal_scale import ScoringOptions
+from sim.fish.model import FishModel
 from sim.fitting.dataset import groups
+from sim.fitting.procedure import FitInputs
 from sim.observation.setups import observation_models
 from sim.trials.rollouts import simulate_groups
 from tracking.formats import read_tracks
@@ -35,7 +37,6 @@ from tracking.track import RATE_HZ, Track
 SCORER = runpy.run_path(str(data("../tools/score_realism.py")))
 FITS = Path(os.environ.get("ROBOFISH_FITS", fidelity.SCRATCH.name))
 FOLDS = 3  # the first served to design the recipe, and is not reported
-EFFORT = 0.5  # of the cross-validated fits
 HALVINGS = 3
 MAX_AUC, MAX_GAP = 0.65, 0.2
 SHIPPED = {"cnn": "guppy_pairs", "cnn-tetra": "tetra_pairs", "cnn-zebrafish": "ring_fish"}
@@ -81,9 +82,9 @@ class Recordings:
     def real(self, tracks: Sequence[Track]) -> list:
         return [one for one in self._as_scored if any(track.name.startswith(one.animals) for track in tracks)]
 
-    def simulated(self, model: object, tracks: Sequence[Track], more: int = 1) -> list:
+    def simulated(self, model: ModelSpec, tracks: Sequence[Track], more: int = 1) -> list:
         """What `simulate --like`, or `--replay --window 0`, writes for these tracks."""
-        given = find_model(str(model)), {track: self._trackers[track] for track in tracks}
+        given = find_model(model), {track: self._trackers[track] for track in tracks}
         plan = replays(*given, 0) if tracks[0].indices("robot") else like(*given, self._seconds)
         with tempfile.TemporaryDirectory() as scratch:
             plan.write(more * self._trials, 0, out := Path(scratch, "out"))
@@ -114,15 +115,12 @@ def shown(*scores: Sequence[float]) -> str:
 
 
 @cache
-def fitted_without(fold: int, *sets: Recordings) -> Path:
-    """`cnn` fitted on all but this fold of these recordings."""
-    folder = FITS / f"{sets[0].folder}-without-{fold + 1}"
-    if not folder.exists():
-        model, card = FitRun("cnn", effort=EFFORT).fit(
-            [track for recordings in sets for track in recordings.without(fold)]
-        )
-        save(folder, card, model)
-    return folder
+def fitted_without(fold: int, *sets: Recordings) -> FishModel:
+    """`cnn` fitted on all but this fold of these recordings: the model that `fit --refit` would save."""
+    tracks = [track for recordings in sets for track in recordings.without(fold)]
+    scoring, _ = ScoringOptions().scoring(tracks)
+    inputs = FitInputs(tracks, [], scoring, True, 1.0, 0, 1, observation_models(tracks, scoring.animal))
+    return find_procedure("cnn", {}).fit(inputs, lambda share: None, run_jobs).model
 
 
 def cross_validated(recordings: Recordings) -> Iterator[Figure]:
@@ -144,11 +142,11 @@ def cross_validated(recordings: Recordings) -> Iterator[Figure]:
     yield Figure(f"Held-out {recordings.label}, by fold", ours, f"The other folds' fish: {theirs}")
 
 
-def on_zebrafish(name: str) -> object:
+def on_zebrafish(name: str) -> str:
     """A rule-based model's fit to the zebrafish. Any other model as it ships."""
     if name in RULES and not (FITS / name).exists():
         seconds_and_gb("fit", name, data(ZEBRAFISH.folder), "--effort", 0.3, "--out", FITS / name)
-    return FITS / name if name in RULES else name
+    return str(FITS / name) if name in RULES else name
 
 
 def all_models() -> Iterator[Figure]:
@@ -174,13 +172,14 @@ def despotic() -> Figure:
 def group_of_eight() -> Figure:
     def cohesion(xy: np.ndarray) -> str:
         """From positions (moments, fish, 2)."""
-        one_shoal = np.mean([linkage(moment)[-1, 2] < LINK_CM for moment in xy])
-        return f"{np.median(np.linalg.norm(xy - xy.mean(axis=1, keepdims=True), axis=2)):.0f} cm; {one_shoal:.0%}"
+        largest = np.array([np.bincount(fcluster(linkage(moment), LINK_CM, "distance")).max() for moment in xy])
+        to_centre = np.median(np.linalg.norm(xy - xy.mean(axis=1, keepdims=True), axis=2))
+        return f"{to_centre:.0f} cm; {largest.mean():.1f}; {np.mean(largest == 8):.0%}"
 
     tracks = simulate_groups(find_model("cnn").model, Tank.parse("100x100"), 8, [600] * 16, np.random.default_rng(0))
     xy = np.array([track.poses[60 * RATE_HZ :: 5 * RATE_HZ, :, :2] for track in tracks])
     strangers = np.stack([np.roll(xy[:, :, fish], fish, axis=0) for fish in range(8)], axis=2)
-    what = f"Eight `cnn` fish: distance to their centre; time as one shoal, with links under {LINK_CM} cm"
+    what = f"Eight `cnn` fish: distance to their centre; largest shoal (links under {LINK_CM} cm); time as one"
     return Figure(what, cohesion(np.vstack(xy)), f"Fish from eight tanks: {cohesion(np.vstack(strangers))}")
 
 
@@ -197,8 +196,8 @@ def rebuild(name: str) -> tuple[float, float]:
     record = FITS / f"{name}.json"
     if not record.exists():
         card = json.loads((shipped(name) / "card.json").read_bytes())
-        labels = "--species", card["species"], "--credit", card["credit"]
-        record.write_text(json.dumps(seconds_and_gb("fit", "cnn", data(SHIPPED[name]), *labels, "--out", FITS / name)))
+        options = "--refit", "--species", card["species"], "--credit", card["credit"]
+        record.write_text(json.dumps(seconds_and_gb("fit", "cnn", data(SHIPPED[name]), *options, "--out", FITS / name)))
     return tuple(json.loads(record.read_text()))
 
 

@@ -84,6 +84,13 @@ def test_fitted_models_swim(study, name, rng):
     assert np.ptp(track.poses[..., :2], axis=0).max() > 1
 
 
+@pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("stored/0.2/fits/*")), ids=lambda path: path.name)
+def test_later_kinds_of_fitted_model_swim(folder, rng):
+    found = find_model(str(folder))
+    (track,) = simulate_groups(found.model, found.card.tank, 3, [10], rng)
+    assert np.ptp(track.poses[..., :2], axis=0).max() > 1
+
+
 @pytest.mark.parametrize("name", ["zone", "probe", "leader", "approach-and-lead", "playback", "still", "no-lure"])
 def test_policies_drive(study, name, rng):
     policy = find_policy(study.policy_path(name))

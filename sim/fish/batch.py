@@ -10,6 +10,7 @@ import numpy as np
 from sim.fish.model import FishModel, View, animal_of
 from sim.fish.neighbours import gather_nearest, neighbours_shown, stand_in
 from tracking.common.errors import InputError, describe_error
+from tracking.common.geometry import points
 from tracking.common.kernels import kernel
 from tracking.tank import Tank
 from tracking.track import TICK_S
@@ -89,6 +90,7 @@ class FishBatch:
         shown = neighbours_shown(model, tank, neighbours.shape[1])
         self._view = View(self._history[:n], np.zeros((n, shown, model.history, 3)), tank)
         self._from, self._to, self.poses = np.zeros((3, n, 3))
+        self._bulges = None if self.model._bulges_cm is None else np.zeros((n, 2))
         self._driven = np.zeros((driven, 3))
         self._lead_s = 0.0  # how far `_to` lies in the future
 
@@ -126,6 +128,8 @@ class FishBatch:
         placed = self._history[fish, -1]
         self._history[fish, -1] = now = self._view.tank.move(placed, placed, self._wall_cm)
         self._from[fish] = self._to[fish] = self.poses[fish] = now
+        if self._bulges is not None:
+            self._bulges[fish] = 0
         self._driven[driven - n] = self._history[driven, -1]
         if len(fish) == n:
             self._lead_s = 0.0
@@ -140,12 +144,24 @@ class FishBatch:
             self._history[n:, -1] = at_step
             self._look_around()
             self._from, self._to = self._to, self._step()
+            self._bulges = self._bulges_in_water()
             _push(self._history, self._to, at_step)  # the latter as a placeholder, overwritten before the next step
             self._lead_s += self.model.dt_s
         self._lead_s -= self._tick_s
-        poses = _interpolate(self._from, self._to, 1 - self._lead_s / self.model.dt_s)
+        share = 1 - self._lead_s / self.model.dt_s
+        poses = _interpolate(self._from, self._to, share)
+        if self._bulges is not None:
+            poses[:, :2] += 4 * share * (1 - share) * self._bulges
         self.poses = poses if self._view.tank.is_convex else self._stop_at_walls(poses)
         self._driven = driven.copy()
+
+    def _bulges_in_water(self) -> np.ndarray | None:
+        """Those of the latest step, (n, 2). A parabola is in the water if its Bezier control point is."""
+        if self.model._bulges_cm is None:
+            return None
+        middle = (self._from[:, :2] + self._to[:, :2]) / 2
+        control = self._view.tank.move(middle, middle + 2 * points(self.model._bulges_cm), self._wall_cm)
+        return (control - middle) / 2
 
     def _stop_at_walls(self, poses: np.ndarray) -> np.ndarray:
         """A tick that spans two steps can cut a corner that neither does. The fish's step then ends at that wall."""
@@ -153,6 +169,8 @@ class FishBatch:
         stopped = np.flatnonzero((reached[:, 0] != poses[:, 0]) | (reached[:, 1] != poses[:, 1]))
         if len(stopped):
             self._from[stopped] = self._to[stopped] = self._history[stopped, -1] = reached[stopped]
+            if self._bulges is not None:
+                self._bulges[stopped] = 0
         return reached
 
     def shift(self, offset_cm: np.ndarray) -> None:

@@ -138,6 +138,8 @@ class FishModel(ABC):
     card: Any = None
     _origin: Any = None  # the name, card and files of a model from `fit` or `load_model`
     _animal = GUPPY  # which its parameters and its distance from the walls are scaled to
+    # If steps are parabolas: how far the middle of each fish's latest lies from the straight line's, (n,), complex.
+    _bulges_cm: np.ndarray | None = None
     # The `FitProcedure` of this class. It is given by name, because fitting imports the models.
     _fit_procedure = "sim.fitting.search:ParameterSearch"
 

@@ -59,6 +59,7 @@ class MixtureCnn(FishModel):
     def allocate(self, n: int) -> None:
         super().allocate(n)
         self._latent_traits = np.empty((n, TRAITS), np.float32)
+        self._bulges_cm: np.ndarray = np.zeros(n, complex)
         self._join_groups(np.arange(n), np.zeros(n, bool))
 
     def _join_groups(self, groups: np.ndarray, with_lure: np.ndarray) -> None:
@@ -69,15 +70,20 @@ class MixtureCnn(FishModel):
     def draw(self, tanks: np.ndarray, rng: np.random.Generator) -> None:
         self._latent_traits[tanks] = self.population.draw(self._groups[tanks], self._with_lure[tanks], rng)
 
+    def restart(self, tanks: np.ndarray, view: View) -> None:
+        last_three = view.fish[tanks, -3:, :2] @ [1, 1j]
+        self._bulges_cm[tanks] = last_three @ [-1, 2, -1] / 8  # that of the parabola through them
+
     @torch.no_grad()
     def step(self, view: View, rng: np.random.Generator) -> np.ndarray:
         mean_speed = self.scales.mean_speed_cm_s
-        percept = perceive(view, mean_speed, self._attended(view, rng))
+        percept = perceive(view, self._bulges_cm, mean_speed, self._attended(view, rng))
         state = self.network(torch.from_numpy(percept.inputs), torch.from_numpy(self._latent_traits))
-        change = self.network.sample(state, rng)
-        self._on_step(percept.inputs, change, state)
-        velocity = percept.velocity_after(change) * mean_speed
+        outputs = self.network.sample(state, rng).numpy()
+        self._on_step(percept.inputs, outputs, state)
+        velocity, bulge = (mean_speed * part for part in percept.step_from(outputs.view(np.complex64)))
         speed = np.abs(velocity)
+        self._bulges_cm = bulge / np.maximum(np.abs(bulge) / (self.scales.top_speed_cm_s * DT_S / 4), 1)
         step = velocity * (DT_S / np.maximum(speed / self.scales.top_speed_cm_s, 1))
         heading = np.angle(np.where(speed > MOVING * mean_speed, velocity, percept.heading))
         return np.column_stack([view.fish[:, -1, 0] + step.real, view.fish[:, -1, 1] + step.imag, heading])
@@ -89,5 +95,5 @@ class MixtureCnn(FishModel):
         waits = rng.standard_exponential((n, shown)) * np.arange(1, shown + 1)
         return np.sort(waits.argsort(axis=1)[:, : self.scales.neighbours], axis=1)
 
-    def _on_step(self, inputs: np.ndarray, change: np.ndarray, state: Tensor) -> None:
+    def _on_step(self, inputs: np.ndarray, outputs: np.ndarray, state: Tensor) -> None:
         """A hook for fitting."""

@@ -1,4 +1,4 @@
-"""A mixture density network: from what a fish perceives and its traits, the distribution of its change of velocity."""
+"""A mixture density network: from what a fish perceives and its traits, the distribution of its next step."""
 
 import math
 
@@ -11,9 +11,9 @@ from sim.fish.cnn.traits import TRAITS
 from tracking.common.kernels import kernel
 
 WIDTH = 160
-COMPONENTS = 10
 MIN_SD = 0.02  # in units of the usual change, so that exact halts cannot take all the likelihood
 _EYE = 16, 20  # channels of the two convolutions
+_BULGE_WIDTH = 32
 _MAX_INPUT = 5.0  # standard deviations; a situation far from any recorded counts as the nearest that was
 
 
@@ -32,8 +32,38 @@ class RingConv(nn.Conv1d):
         return nn.functional.linear(windows, self.weight.transpose(1, 2).flatten(1), self.bias)
 
 
+class MixtureHead(nn.Linear):
+    """A mixture of two-dimensional Gaussians, whose parameters are linear in a hidden state."""
+
+    def __init__(self, width: int, components: int) -> None:
+        super().__init__(width, 6 * components)
+        with torch.no_grad():  # components start as narrow to wide ones about 0
+            self.weight *= 0.1
+            self.bias.view(6, components)[3:5] = torch.linspace(-1, 2, components)
+
+    def nll(self, state: Tensor, point: Tensor) -> Tensor:
+        """The negative log density of each point (n, 2)."""
+        logit, mean_x, mean_y, width_x, width_y, slope = (
+            self(state).view(len(state), 6, -1).transpose(0, 1).contiguous()
+        )
+        sd_x = MIN_SD + nn.functional.softplus(width_x)
+        sd_y = MIN_SD + nn.functional.softplus(width_y)
+        x = point[:, :1] - mean_x
+        y = point[:, 1:] - mean_y - slope * x
+        log_density = -0.5 * ((x / sd_x).square() + (y / sd_y).square()) - (math.tau * sd_x * sd_y).log()
+        return _log_sum_exp(logit) - _log_sum_exp(logit + log_density)
+
+    def sample(self, state: Tensor, rng: np.random.Generator) -> Tensor:
+        """A point (n, 2) for each state."""
+        n = len(state)
+        return torch.from_numpy(_sample(self(state).numpy().reshape(n, 6, -1), rng.random(n), rng.normal(size=(n, 2))))
+
+
 class MixtureNetwork(nn.Module):
-    """Its attributes' names are those of the stored tensors. `eye` is the convolutional encoder of the ring."""
+    """Draws a step's change of velocity, and then its bulge given that. Each points forwards and to the left.
+
+    Its attributes' names are those of the stored tensors. `eye` is the convolutional encoder of the ring.
+    """
 
     feature_mean: Tensor
     feature_scale: Tensor  # 1 / SD; 0 for a feature that never varied
@@ -43,37 +73,37 @@ class MixtureNetwork(nn.Module):
         self.eye = nn.Sequential(RingConv(CHANNELS, _EYE[0]), nn.ReLU(), RingConv(*_EYE), nn.ReLU(), nn.Flatten())
         self.entry = nn.Linear(_EYE[1] * SECTORS // 4 + INPUTS - RING + TRAITS, WIDTH)
         self.blocks = nn.ModuleList(nn.Linear(WIDTH, WIDTH) for _ in range(2))
-        self.head = nn.Linear(WIDTH, 6 * COMPONENTS)
-        with torch.no_grad():  # components start as narrow to wide ones about no change
-            self.head.weight *= 0.1
-            self.head.bias.view(6, COMPONENTS)[3:5] = torch.linspace(-1, 2, COMPONENTS)
+        self.change = MixtureHead(WIDTH, 8)
+        self.given_state = nn.Linear(WIDTH, _BULGE_WIDTH)
+        self.given_change = nn.Linear(2, _BULGE_WIDTH, bias=False)
+        self.bulge = MixtureHead(_BULGE_WIDTH, 4)
         self.register_buffer("feature_mean", torch.zeros(INPUTS - RING))
         self.register_buffer("feature_scale", torch.ones(INPUTS - RING))
 
     def forward(self, inputs: Tensor, traits: Tensor) -> Tensor:
         """The hidden state (n, WIDTH)."""
         ring = self.eye(inputs[:, :RING].reshape(-1, SECTORS, CHANNELS))
-        features = ((inputs[:, RING:] - self.feature_mean) * self.feature_scale).clamp_(-_MAX_INPUT, _MAX_INPUT)
-        state = nn.functional.silu(self.entry(torch.cat([ring, features, traits], dim=1)))
+        state = nn.functional.silu(self.entry(torch.cat([ring, self.features(inputs), traits], dim=1)))
         for block in self.blocks:
             state = state + nn.functional.silu(block(state))
         return state
 
-    def nll(self, inputs: Tensor, traits: Tensor, change: Tensor) -> Tensor:
-        """The negative log density of each change (n, 2): forwards, and to the left."""
-        mixture = self.head(self(inputs, traits)).view(-1, 6, COMPONENTS).transpose(0, 1).contiguous()
-        logit, mean_x, mean_y, width_x, width_y, slope = mixture
-        sd_x = MIN_SD + nn.functional.softplus(width_x)
-        sd_y = MIN_SD + nn.functional.softplus(width_y)
-        x = change[:, :1] - mean_x
-        y = change[:, 1:] - mean_y - slope * x
-        log_density = -0.5 * ((x / sd_x).square() + (y / sd_y).square()) - (math.tau * sd_x * sd_y).log()
-        return _log_sum_exp(logit) - _log_sum_exp(logit + log_density)
+    def features(self, inputs: Tensor) -> Tensor:
+        """The inputs other than the ring, standardised."""
+        return ((inputs[:, RING:] - self.feature_mean) * self.feature_scale).clamp_(-_MAX_INPUT, _MAX_INPUT)
 
-    def sample(self, state: Tensor, rng: np.random.Generator) -> np.ndarray:
-        """A change for each hidden state, as complex numbers."""
-        mixture = self.head(state).numpy().reshape(-1, 6, COMPONENTS)
-        return _sample(mixture, rng.random(len(state)), rng.standard_normal((len(state), 2)))
+    def nll(self, state: Tensor, outputs: Tensor) -> Tensor:
+        """The negative log density of each row of outputs (n, 4)."""
+        change, bulge = outputs.split(2, dim=1)
+        return self.change.nll(state, change) + self.bulge.nll(self._after(state, change), bulge)
+
+    def sample(self, state: Tensor, rng: np.random.Generator) -> Tensor:
+        """Outputs (n, 4) for each hidden state."""
+        change = self.change.sample(state, rng)
+        return torch.cat([change, self.bulge.sample(self._after(state, change), rng)], dim=1)
+
+    def _after(self, state: Tensor, change: Tensor) -> Tensor:
+        return nn.functional.silu(self.given_state(state) + self.given_change(change))
 
 
 def _log_sum_exp(values: Tensor) -> Tensor:
@@ -84,16 +114,17 @@ def _log_sum_exp(values: Tensor) -> Tensor:
 
 @kernel
 def _sample(mixture: np.ndarray, uniform: np.ndarray, normal: np.ndarray) -> np.ndarray:
-    change = np.empty(len(mixture), np.complex128)
-    cumulative = np.empty(COMPONENTS)
+    points = np.empty((len(mixture), 2), np.float32)
+    cumulative = np.empty(mixture.shape[2])
     for i in range(len(mixture)):
         top = mixture[i, 0].max()
         total = 0.0
-        for k in range(COMPONENTS):
+        for k in range(len(cumulative)):
             total += math.exp(mixture[i, 0, k] - top)
             cumulative[k] = total
         _, mean_x, mean_y, width_x, width_y, slope = mixture[i, :, np.searchsorted(cumulative, uniform[i] * total)]
         x = (MIN_SD + np.logaddexp(0, width_x)) * normal[i, 0]
         y = (MIN_SD + np.logaddexp(0, width_y)) * normal[i, 1]
-        change[i] = complex(mean_x + x, mean_y + slope * x + y)
-    return change
+        points[i, 0] = mean_x + x
+        points[i, 1] = mean_y + slope * x + y
+    return points

@@ -1,7 +1,8 @@
 """The network's input: a ring of egocentric sectors, and features of the last ten seconds.
 
 Speeds are in units of the species' mean speed, and lengths in units of one second's swimming at that speed. Vectors
-are complex numbers in the fish's own frame: real is ahead, and imaginary to the left.
+are complex numbers in the fish's own frame: real is ahead, and imaginary to the left. A step is a parabola. Its *bulge*
+is how far its middle lies from that of the straight line, in cm in the tank's frame.
 """
 
 import math
@@ -17,11 +18,12 @@ HISTORY = 51  # 10 s
 SECTORS = 16  # anticlockwise from straight ahead
 CHANNELS = 7  # wall: near, far. Neighbours: present, near, far, velocity forwards, velocity to the left.
 MOVING = 0.15  # a slower step is drift, and leaves the heading as it was
+_BULGE_PER_S = -4 / DT_S  # turns a bulge into the change of velocity from a step's first half to its second
 _RECENT = 6  # steps that are shown one by one
 _SPANS = (10, 25, 50)  # steps over which averages are shown
 _DETAILED = 2  # the nearest neighbours are also shown one by one
-_VECTORS = 3 * _RECENT + len(_SPANS) + 2 + 6 * _DETAILED + 2
-_SCALARS = _RECENT + 3 * len(_SPANS) + 2 + 5 * _DETAILED + 2
+_VECTORS = 3 * _RECENT + len(_SPANS) + 4 + 6 * _DETAILED + 2
+_SCALARS = _RECENT + 3 * len(_SPANS) + 3 + 5 * _DETAILED + 2
 RING = SECTORS * CHANNELS
 INPUTS = RING + 2 * _VECTORS + _SCALARS
 
@@ -33,27 +35,32 @@ class Percept(NamedTuple):
     heading: np.ndarray  # (n,), complex, of length 1
     velocity: np.ndarray  # (n,), complex: of the last step
 
-    def change_to(self, velocity: np.ndarray) -> np.ndarray:
-        """The change that the network must give for this next velocity in the tank's frame."""
-        return (velocity * self.heading.conj() - self.velocity) / self._usual_change
+    def outputs_for(self, velocity: np.ndarray, bulge: np.ndarray) -> np.ndarray:
+        """What the network must give, (n, 2), for a step of this velocity and bulge, in units and the tank's frame."""
+        change = velocity * self.heading.conj() - self.velocity
+        return np.column_stack([change, bulge * self.heading.conj() * _BULGE_PER_S]) / self._usual_change[:, None]
 
-    def velocity_after(self, change: np.ndarray) -> np.ndarray:
-        """The inverse of `change_to`."""
-        return (self.velocity + change * self._usual_change) * self.heading
+    def step_from(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse of `outputs_for`."""
+        change, bulge = outputs.T * self._usual_change
+        return (self.velocity + change) * self.heading, bulge * self.heading / _BULGE_PER_S
 
     @property
     def _usual_change(self) -> np.ndarray:
         return 0.1 + 0.2 * np.abs(self.velocity)
 
 
-def perceive(view: View, mean_speed_cm_s: float, attended: np.ndarray | None = None) -> Percept:
-    """`attended` (n, k) holds the indices of the neighbours that each fish heeds, nearest first; by default all."""
+def perceive(view: View, bulge: np.ndarray, mean_speed_cm_s: float, attended: np.ndarray | None = None) -> Percept:
+    """`bulge` (n,) is that of each fish's last step.
+
+    `attended` (n, k) holds the indices of the neighbours that each fish heeds, nearest first; by default all.
+    """
     n, neighbours = view.neighbours.shape[:2]
     if attended is None:
         attended = np.tile(np.arange(neighbours), (n, 1))
     poses = _poses(view.fish, MOVING * mean_speed_cm_s * DT_S)
     walls = view.tank.rays(poses, SECTORS), *view.tank.wall(poses)
-    inputs, velocity = _perceive(view.fish, view.neighbours, attended, poses, *walls, mean_speed_cm_s)
+    inputs, velocity = _perceive(view.fish, bulge, view.neighbours, attended, poses, *walls, mean_speed_cm_s)
     return Percept(inputs, np.exp(1j * poses[:, 2]), velocity)
 
 
@@ -98,6 +105,7 @@ def _poses(fish: np.ndarray, least_cm: float) -> np.ndarray:
 @kernel(fastmath=True)
 def _perceive(
     fish: np.ndarray,
+    bulge: np.ndarray,
     neighbours: np.ndarray,
     attended: np.ndarray,
     poses: np.ndarray,
@@ -116,6 +124,13 @@ def _perceive(
         to_body = forward * (1 / mean_speed)
         last_velocity[i] = (_at(fish[i], 0) - _at(fish[i], 1)) * to_body * (1 / DT_S)
         v, s = _own_motion(fish[i], to_body, vectors, scalars)
+        within_step = bulge[i] * to_body * _BULGE_PER_S
+        latest_velocity = last_velocity[i] + within_step / 2
+        vectors[v] = _shortened(within_step * (1 / (0.1 + 0.2 * _length(last_velocity[i]))))
+        vectors[v + 1] = _shortened(latest_velocity)
+        scalars[s] = math.log(_length(latest_velocity) + 0.03)
+        v += 2
+        s += 1
 
         ring[:] = 0
         for sector in range(SECTORS):

@@ -31,7 +31,7 @@ class Examples:
 
     inputs: np.ndarray  # (n, INPUTS), float16
     traits: np.ndarray  # (n, TRAITS)
-    change: np.ndarray  # (n, 2)
+    outputs: np.ndarray  # (n, 4)
     population: TraitDistribution
     scales: Scales
 
@@ -53,22 +53,33 @@ class Examples:
         )
 
         inputs = np.empty((len(rows), INPUTS), np.float16)
-        change = np.empty(len(rows), np.complex64)
+        outputs = np.empty((len(rows), 2), np.complex64)
+        unit = scales.mean_speed_cm_s
         done = 0
         for fish, ticks in chosen.items():
             for start in range(0, len(ticks), _CHUNK):
-                percept = perceive(_view(dataset, fish, ticks[start : start + _CHUNK], rng), scales.mean_speed_cm_s)
-                part = slice(done, done := done + len(percept.inputs))
+                view = _view(dataset, fish, ticks[start : start + _CHUNK], rng)
+                part = slice(done, done := done + len(view.fish))
+                has_past = (view.fish[:, -1] != view.fish[:, -2]).any(axis=1)
+                percept = perceive(view, _bulges(dataset, rows[part] - VELOCITY_TICKS) * has_past, unit)
                 percept.inputs[::2] = mirror(percept.inputs[::2])
                 inputs[part] = percept.inputs
-                change[part] = percept.change_to(velocity[part] / scales.mean_speed_cm_s)
-                change[part][::2].imag *= -1
+                outputs[part] = percept.outputs_for(velocity[part] / unit, _bulges(dataset, rows[part]) / unit)
+                outputs[part][::2].imag *= -1
 
-        by_stretch, population = _traits(dataset, list(chosen), scales.mean_speed_cm_s)
+        by_stretch, population = _traits(dataset, list(chosen), unit)
         traits = [
             own[ticks * len(own) // fish.ticks] for (fish, ticks), own in zip(chosen.items(), by_stretch, strict=True)
         ]
-        return cls(inputs, np.vstack(traits), change.view(np.float32).reshape(-1, 2), population, scales)
+        return cls(inputs, np.vstack(traits), outputs.view(np.float32), population, scales)
+
+
+def _bulges(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Of the steps that start at these rows: those of the parabolas that fit them best."""
+    path = dataset.poses[rows[:, None] + np.arange(VELOCITY_TICKS + 1), :2] @ [1, 1j]
+    share = np.linspace(0, 1, VELOCITY_TICKS + 1)
+    shape = 4 * share * (1 - share)
+    return (path - path[:, :1] * (1 - share) - path[:, -1:] * share) @ shape / (shape @ shape)
 
 
 def _restored(dataset: Dataset, rng: np.random.Generator) -> Dataset:

@@ -6,37 +6,53 @@ W1's gradient is that of its Kantorovich potential, which says what each value o
 import numpy as np
 from scipy.signal import lfilter
 
+from sim.fish.card import CLOSED_LOOP, RECORDED_GROUP, RECORDED_PARTNER
 from sim.fitting.episodes import Episodes
 from sim.fitting.objective import FitObjective, Term, log_loss_gradient
 
 DISCOUNT = 0.98
 GAE_LAMBDA = 0.9
 SOFTNESS = 0.05  # distribution functions closer than this give a smaller gradient: the rest is sampling noise
+CLOSED_LOOP_WEIGHT = 0.3  # of the rewards where all are model fish, as imitation gets those nearly right
+AMONG_RECORDED_FISH = RECORDED_PARTNER, RECORDED_GROUP
+# Real fish keep their distance and alignment together. A model fish that had to do so alone, beside a recording that
+# cannot do its part, would learn to cling. So among recorded fish its own motion counts most.
+_WEIGHTS_AMONG_RECORDED_FISH = {
+    **dict.fromkeys(("speed_cm_s", "speed_change", "turn_rate_rad_s", "wall_distance_cm"), 3.0),
+    **dict.fromkeys(("distance_cm", "alignment", "follow_cm_s"), 1.0),
+}
 
 
 def step_rewards(
     objective: FitObjective, episodes: dict[str, Episodes], excess: dict[Term, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """(fish, steps + 1) in each scenario: how much each step lowers the log loss. It updates `excess`."""
+    """(fish, steps + 1) in each scenario: how much each step lowers the log loss, weighted. It updates `excess`."""
     rewards = {scenario: np.zeros(own.position.shape[1:]) for scenario, own in episodes.items()}
     parts = []
     for scenario, own in episodes.items():
         values = objective.statistics(own)
         for term, samples, mask in objective.samples(scenario, values):
-            if term in objective.targets and np.isfinite(samples).any():
+            if _weight(term) and term in objective.targets and np.isfinite(samples).any():
                 now = objective.targets[term].excess(samples)
                 excess[term] = (excess.get(term, now) + now) / 2
                 parts.append((term, samples, mask, rewards[scenario], values[term.statistic]))
-    weights = log_loss_gradient({term: objective.targets[term].gap(excess[term]) for term, *_ in parts})
+    gradient = log_loss_gradient({term: objective.targets[term].gap(excess[term]) for term, *_ in parts})
     for term, samples, mask, reward, series in parts:
         target = objective.targets[term]
-        slope = weights[term] * np.tanh(excess[term] / SOFTNESS) / target.scale  # reward per unit of the statistic
+        worth = _weight(term) * gradient[term] / target.scale
+        slope = worth * np.tanh(excess[term] / SOFTNESS)  # reward per unit of the statistic
         if mask is None:
             reward += np.nan_to_num(np.interp(samples, target.nodes, slope)[:, None] * (series - samples[:, None]))
         else:
             gain = np.interp(samples, target.nodes, slope.cumsum() * (target.nodes[1] - target.nodes[0]))
             reward[mask] += np.nan_to_num(gain - np.nanmean(gain)) / max(mask.mean(), 0.05)
     return rewards
+
+
+def _weight(term: Term) -> float:
+    if term.scenario in AMONG_RECORDED_FISH:
+        return _WEIGHTS_AMONG_RECORDED_FISH.get(term.statistic, 0.0)
+    return CLOSED_LOOP_WEIGHT if term.scenario in CLOSED_LOOP else 1.0
 
 
 def advantages(rewards: np.ndarray, states: np.ndarray) -> np.ndarray:

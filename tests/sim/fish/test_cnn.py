@@ -4,10 +4,10 @@ import torch
 
 from robofish.registry import find_model
 from sim.fish.batch import FishBatch, group_members
-from sim.fish.cnn.network import COMPONENTS, WIDTH, MixtureNetwork, RingConv
-from sim.fish.cnn.perception import CHANNELS, HISTORY, INPUTS, RING, SECTORS, mirror, perceive
+from sim.fish.cnn.network import MixtureHead, RingConv
+from sim.fish.cnn.perception import CHANNELS, HISTORY, RING, SECTORS, mirror, perceive
 from sim.fish.cnn.traits import TRAITS, TraitDistribution
-from sim.fish.model import View
+from sim.fish.model import FishModel, View
 from sim.trials.rollouts import simulate_groups
 from tracking.resample import resample
 from tracking.tank import Tank
@@ -24,7 +24,7 @@ def test_the_ring_convolution_equals_torchs_with_circular_padding():
 
 def test_a_neighbour_on_the_left_is_seen_there():
     fish, neighbour = np.tile([40.0, 0, np.pi / 2], (1, HISTORY, 1)), np.tile([30.0, 0, 0], (1, 1, HISTORY, 1))
-    ring = perceive(View(fish, neighbour, TANK), 5).inputs[0, :RING].reshape(SECTORS, CHANNELS)
+    ring = perceive(View(fish, neighbour, TANK), np.zeros(1, complex), 5).inputs[0, :RING].reshape(SECTORS, CHANNELS)
     assert ring[:, 2].argmax() == 4
     assert ring[:, 0].argmax() == 12  # and the wall on the right
 
@@ -34,7 +34,8 @@ def test_the_view_is_egocentric_and_mirrors(rng):
     circle = Tank.parse("circle:120")
 
     def seen(poses):
-        return perceive(View(poses[:, 0].copy(), poses[:, 1:].copy(), circle), 5).inputs
+        bulge = poses[:, 0, -3:, :2] @ [1, 1j] @ [-1, 2, -1] / 8
+        return perceive(View(poses[:, 0].copy(), poses[:, 1:].copy(), circle), bulge, 5).inputs
 
     z = (poses[..., 0] + 1j * poses[..., 1]) * np.exp(0.7j)
     turned, flipped = seen(np.stack([z.real, z.imag, poses[..., 2] + 0.7], axis=3)), seen(poses * [1, -1, -1])
@@ -44,16 +45,42 @@ def test_the_view_is_egocentric_and_mirrors(rng):
 
 @torch.no_grad()
 def test_samples_follow_the_density_that_is_trained(rng):
-    network = MixtureNetwork()
-    network.head.weight[:] = 0
-    network.head.bias[:] = torch.from_numpy(rng.normal(0, 0.5, 6 * COMPONENTS))
+    head = MixtureHead(1, 10)
+    head.bias[:] = torch.from_numpy(rng.normal(0, 0.5, 60))
     x, y = (axis.ravel() for axis in np.meshgrid(*[np.arange(-9.9, 10, 0.2)] * 2))
     changes = torch.from_numpy(np.column_stack([x, y])).float()
-    mass = 0.2**2 * np.exp(-network.nll(torch.zeros(len(x), INPUTS), torch.zeros(len(x), TRAITS), changes).numpy())
-    drawn = network.sample(torch.zeros(40_000, WIDTH), rng)
+    mass = 0.2**2 * np.exp(-head.nll(torch.zeros(len(x), 1), changes).numpy())
+    drawn = head.sample(torch.zeros(40_000, 1), rng).numpy()
     assert mass.sum() == pytest.approx(1, abs=0.005)
     for moment in (lambda x, y: x, lambda x, y: y, lambda x, y: x * y, lambda x, y: np.hypot(x, y)):
-        assert moment(drawn.real, drawn.imag).mean() == pytest.approx(mass @ moment(x, y), abs=0.04)
+        assert moment(*drawn.T).mean() == pytest.approx(mass @ moment(x, y), abs=0.04)
+
+
+class Curving(FishModel):
+    """Swims 2 cm along x in each step of 0.2 s, on a parabola whose middle lies 0.5 cm to the left."""
+
+    dt_s = 0.2
+
+    def allocate(self, n):
+        super().allocate(n)
+        self._bulges_cm = np.full(n, 0.5j)
+
+    def step(self, view, rng):
+        return view.fish[:, -1] + [2, 0, 0]
+
+
+@pytest.mark.parametrize(("y_cm", "highest"), [(0, 0.48), (49.5, 0.3)])
+def test_a_step_with_a_bulge_is_a_parabola_that_stays_in_the_water(rng, y_cm, highest):
+    fish_batch = FishBatch.in_groups(Curving(), TANK, 1, 1, True, rng)
+    fish_batch.reset(group_members(1, 1, True), np.array([0.0, y_cm, 0]))
+    path = []
+    for _ in range(5):
+        fish_batch.advance(np.zeros((1, 3)))
+        path.append(fish_batch.poses[0, :2] - [0, y_cm])
+    x, y = np.transpose(path)
+    assert x == pytest.approx([0.4, 0.8, 1.2, 1.6, 2])
+    assert y == pytest.approx(y.max() * np.array([2, 3, 3, 2, 0]) / 3)
+    assert y.max() == pytest.approx(highest) if y_cm == 0 else 0 < y.max() < highest
 
 
 def test_a_group_shares_its_traits_and_a_lure_brings_those_of_fish_that_met_one(rng):

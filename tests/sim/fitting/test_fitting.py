@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 from evaluation.metrics.definitions import Scoring
 from sim import resume
@@ -8,6 +9,7 @@ from sim.fish.card import PAIRS, RECORDED_PARTNER, RECORDED_ROBOT
 from sim.fish.model import FishModel, Parameter
 from sim.fish.zone import Zone
 from sim.fitting import search
+from sim.fitting.cnn.discriminator import Discriminator
 from sim.fitting.cnn.training import Trainer
 from sim.fitting.dataset import Dataset, FocalFish, groups, split
 from sim.fitting.episodes import Episodes
@@ -144,6 +146,18 @@ def test_planted_parameters_are_recovered():
     assert fitted.values == pytest.approx({"speed": 3, "noise": 0.6}, rel=0.15)
 
 
+def test_the_discriminator_rewards_a_situation_by_how_much_more_often_real_fish_are_in_it():
+    torch.manual_seed(0)
+    discriminator = Discriminator()
+    situations = torch.eye(discriminator[0].in_features)[:2]
+    optimiser = torch.optim.Adam(discriminator.parameters(), 0.01)
+    for _ in range(150):
+        optimiser.zero_grad()
+        discriminator.loss(situations[[0, 0, 0, 1]], situations[[0, 1, 1, 1]]).backward()
+        optimiser.step()
+    assert discriminator.rewards(situations).tolist() == pytest.approx([0.5, -0.5], abs=0.02)  # (p - q) / (p + q)
+
+
 @pytest.mark.slow
 def test_a_network_takes_any_mix_of_recordings_and_resumes(rng, tmp_path, monkeypatch):
     tracks = [group(1, rng, seconds=60), group(2, rng), group(9, rng), group(4, rng, robot=True)]
@@ -156,7 +170,7 @@ def test_a_network_takes_any_mix_of_recordings_and_resumes(rng, tmp_path, monkey
     with pytest.raises(ZeroDivisionError):  # after the first of two rounds
         train(resume.ResumeStore(tmp_path), lambda share: 1 / (not share))
     fitted = train(resume.ResumeStore(tmp_path))
-    assert fitted.network.head.weight.equal(train(resume.NO_RESUME).network.head.weight)
+    assert fitted.network.change.weight.equal(train(resume.NO_RESUME).network.change.weight)
     assert fitted.scales.neighbours == 7
     assert fitted.population.groups[:, -1].tolist() == [0, 0, 0, 1]
     assert np.isfinite(list(gaps(fitted, dataset).values())).all()
