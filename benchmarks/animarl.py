@@ -1,4 +1,4 @@
-"""AnimaRL, our variant and the baselines on the chase task, over 5 seeds; and ablations of DQDIL, over 3."""
+"""AnimaRL and our variant on the chase task, over 5 seeds; and more baselines and ablations, over 3."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -21,7 +21,7 @@ from sim.animarl.trainer import DISCOUNT, Trainer, TrainerConfig, distances, rol
 SEEDS = (21, 22, 23, 24, 25)
 ABLATION_SEEDS = SEEDS[:3]
 TRAINING, VALIDATION, TEST = 400, 200, 1000  # episodes
-ROUNDS = 80  # online; a third of what `robofish fit` takes
+BUDGET = {"offline_updates": 400, "online_rounds": 40}  # a half and a sixth of what `robofish fit` takes
 DTW_AIM, RETURN_AIM, FLIP_AIM = 1.10, 0.1, 0.12
 Scores = dict[str, list[float]]
 
@@ -57,24 +57,23 @@ class FreeEnding(Trainer):
         return reward * (1 - DISCOUNT), rollouts.actions
 
 
-def online_only(**changes: float) -> TrainerConfig:
-    return TrainerConfig.model_validate({"offline_updates": 0, "online_rounds": ROUNDS} | changes)
+def config(**changes: object) -> TrainerConfig:
+    return TrainerConfig.model_validate(BUDGET | changes)
 
 
 METHODS = {
     "BC": (Trainer, TrainerConfig(method="bc")),
-    "DQDIL": (Trainer, TrainerConfig(online_rounds=ROUNDS)),
-    "DQCIL": (Trainer, TrainerConfig(method="dqcil", online_rounds=ROUNDS)),
-    "DQAAS": (Trainer, TrainerConfig(method="dqaas", online_rounds=ROUNDS)),
-    "DQN": (Trainer, TrainerConfig(method="dqn", online_rounds=ROUNDS)),
-    "DQDIL, online only": (Trainer, online_only()),
+    "DQDIL": (Trainer, config()),
+    "DQCIL": (Trainer, config(method="dqcil")),
 }
 ABLATIONS = {
-    "Online only, a constant cost in place of DTW": (ConstantCost, online_only()),
-    "Online only, increments of DTW": (Increments, online_only()),
-    "Online only, no charge after the end": (FreeEnding, online_only()),
-    "Online only, task weight 0.1": (Trainer, online_only(task_weight=0.1)),
-    "Online only, 3 times the rounds": (Trainer, online_only(online_rounds=3 * ROUNDS)),
+    "DQDIL, online only": (Trainer, config(offline_updates=0)),
+    "Online only, a constant cost in place of DTW": (ConstantCost, config(offline_updates=0)),
+    "Online only, increments of DTW": (Increments, config(offline_updates=0)),
+    "Online only, no charge after the end": (FreeEnding, config(offline_updates=0)),
+    "Online only, task weight 0.1": (Trainer, config(offline_updates=0, task_weight=0.1)),
+    "DQAAS": (Trainer, config(method="dqaas")),
+    "DQN": (Trainer, config(method="dqn")),
 }
 OURS, SCRIPT = "Guided", "The script again"
 FLIPPED = OURS, "BC", "DQDIL", "DQCIL", SCRIPT
@@ -111,8 +110,8 @@ def scores(simulate: Callable[[Episodes], Episodes]) -> list[float]:
 
 def run_q_learning(name: str, seed: int) -> Scores:
     """The scores of this method, and of those stages and uses of it that are ablations too."""
-    kind, config = (METHODS | ABLATIONS)[name]
-    trainer = kind(arena, labelled(training, arena), validation, config, seed)
+    kind, settings = (METHODS | ABLATIONS)[name]
+    trainer = kind(arena, labelled(training, arena), validation, settings, seed)
 
     def scored(epsilon: float = EPSILON) -> list[float]:
         rng = np.random.default_rng(seed)

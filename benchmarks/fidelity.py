@@ -42,7 +42,10 @@ def format_scores(scores: list[float], between: str = "; ") -> str:
 
 
 def figures() -> Iterator[Figure]:
-    for test, scored, aim in (("pairs", score_pairs, {"animarl": 0.45}), ("robot trials", score_replays, {})):
+    for test, scored, aim in (
+        ("pairs", score_pairs, {"animarl": 0.22}),
+        ("robot trials", score_replays, {"animarl": 0.45}),
+    ):
         found = {model: scored(model) for model in MODELS}
         baseline = f"`follow`: {format_scores(found.pop('follow'))}"
         for model, scores in found.items():

@@ -14,7 +14,7 @@ import numpy as np
 import safetensors.numpy
 
 from robofish.plugins import CLASS, code_digest, find_plugin, import_plugin, qualified_name
-from robofish.registry import MODELS, SCRIPTS, Candidate, find_class, find_model
+from robofish.registry import MODELS, SCRIPTS, Candidate, card_name, find_class, find_model
 from sim.control.lure_state import LureState
 from sim.control.policy import CodePolicy, Policy
 from sim.fish.batch import FishBatch, checked
@@ -166,9 +166,7 @@ def _settings_digest(script: LureScript) -> str:
 def _as_fish(candidate: Candidate) -> AsFishPolicy:
     """The policy holds the whole fit, so that a trial can be simulated again after the fit has gone or changed."""
     model = candidate.model
-    kind = type(model)
-    ours = (name for name, target in MODELS.items() if target.endswith(f":{kind.__name__}"))
-    built_in = next(ours, None) if kind.__module__.startswith("sim.") else None
+    built_in = name if (name := card_name(model)) in MODELS else None
     settings, weights = export_state(model)
     card = {
         "name": AS_FISH + candidate.name,

@@ -28,7 +28,10 @@ if TYPE_CHECKING:
     from sim.fitting.procedure import FitProcedure
 
 FIRST_CNN = "cnn-0.1"  # what release 0.1 called cnn
-FIRST_CNN_SHA256 = "a87ebffaf3a8dd01da24f2f353496484a6f53462a50b0cbfd07c97078463eebd"  # of its shipped weights
+FIRST_WEIGHTS = {  # the SHA-256 of those that release 0.1 shipped under these names; they now ship as NAME-0.1
+    "cnn": "a87ebffaf3a8dd01da24f2f353496484a6f53462a50b0cbfd07c97078463eebd",
+    "animarl": "8f391d6373c37fdb7e196a1de3c98d7709a4203836ab31c2ad79e8c9796ad087",
+}
 MODELS = {
     "follow": "sim.fish.follow:Follow",
     "zone": "sim.fish.zone:Zone",
@@ -39,6 +42,7 @@ MODELS = {
     "cnn-tetra": "sim.fish.cnn.model:MixtureCnn",
     "cnn-zebrafish": "sim.fish.cnn.model:MixtureCnn",
     FIRST_CNN: "sim.fish.cnn.binned:Cnn",
+    "animarl-0.1": "sim.fish.animarl:Animarl",
 }
 DEFAULT_MODELS = ("follow", "zone", "force", "cnn", "animarl")  # fitted on the same guppies, so they compare fairly
 SCRIPTS: dict[str, Callable[[], Policy]] = {"scripted": LeaderPolicy, "still": StillPolicy, "no-lure": NoLurePolicy}
@@ -101,10 +105,11 @@ def outdated(policy: Policy, name: str, fit: _Fit) -> bool:
     return recorded.get("name") == name and trained != fit
 
 
-def trained_against_first_cnn(policy: Policy) -> bool:
-    """Whether the policy was trained against the weights that release 0.1 shipped as `cnn`."""
+def first_model(policy: Policy, name: str) -> str | None:
+    """If the policy was trained against the weights that release 0.1 shipped as `name`, their present name."""
     recorded = policy.card.get("model", {})
-    return (recorded.get("name"), recorded.get("sha256", {}).get("weights")) == ("cnn", FIRST_CNN_SHA256)
+    trained = recorded.get("name"), recorded.get("sha256", {}).get("weights")
+    return f"{name}-0.1" if name in FIRST_WEIGHTS and trained == (name, FIRST_WEIGHTS[name]) else None
 
 
 def shipped(name: str) -> Path:
@@ -145,6 +150,8 @@ def find_procedure(spec: ModelSpec, options: Mapping[str, Any]) -> "FitProcedure
 
     A model that has been fitted stands for its class, since a new card would not list what it has already seen.
     """
+    if spec == "animarl-0.1":
+        raise InputError(f"{spec} is kept for its stored weights; for its method, fit animarl with `method=dqdil`")
     kind = find_class(spec) if isinstance(spec, str) else _class_of(spec)
     start = find_model(spec) if isinstance(spec, FishModel) else None
     procedure = pkgutil.resolve_name(kind._fit_procedure)

@@ -15,7 +15,7 @@ import pytest
 from hardware.recording.recovery import recover
 from hardware.recording.video_recorder import frames_file
 from hardware.replay.rerun import ControllerLog, commands
-from robofish import InputError, Tank, measure, rank, read_track
+from robofish import InputError, Tank, load_model, measure, rank, read_track, simulate
 from robofish.policies import MissingCode, NamedPolicy, find_policy, with_code
 from robofish.registry import find_model
 from robofish.study.calibrations import CalibrationStore
@@ -89,6 +89,15 @@ def test_later_kinds_of_fitted_model_swim(folder, rng):
     found = find_model(str(folder))
     (track,) = simulate_groups(found.model, found.card.tank, 3, [10], rng)
     assert np.ptp(track.poses[..., :2], axis=0).max() > 1
+
+
+@pytest.mark.parametrize(
+    ("condition", "last_cm"), [("pair", [11.23, -30.29, 11.99, -37.51]), ("lure", [10.65, -28.78, 11.89, -39.32])]
+)
+def test_a_guided_animarl_fit_swims_as_it_did_in_each_condition(condition, last_cm):
+    model = load_model(Path(__file__).parent / "stored/0.2/fits/animarl")
+    (track,) = simulate(model.in_condition(condition), fish=2, trials=1, seconds=2, seed=0)
+    assert track.poses[-1, :, :2].ravel() == pytest.approx(last_cm, abs=0.02)
 
 
 @pytest.mark.parametrize("name", ["zone", "probe", "leader", "approach-and-lead", "playback", "still", "no-lure"])

@@ -11,14 +11,14 @@ import numpy as np
 from hardware.screen.sprites import Sprites
 from robofish.policies import NamedPolicy, find_policy, find_reward
 from robofish.registry import (
-    FIRST_CNN,
+    FIRST_WEIGHTS,
     Candidate,
     find_fit,
     find_model,
     find_models,
+    first_model,
     outdated,
     slug,
-    trained_against_first_cnn,
 )
 from robofish.runtime.jobs import seed_for
 from robofish.study.checks import DoctorReport, Finding, read_checks, rig_digest
@@ -132,17 +132,20 @@ class Study:
 
     def candidates(self, individuals: bool = True) -> list[Candidate]:
         """The models to be ranked."""
-        found = find_models(self.config.models, self.folder, self.config.individuals and individuals)
-        if self.meant("cnn") == FIRST_CNN:
-            logger.warning("In this study, cnn is %s: its policy was trained against the weights of 0.1", FIRST_CNN)
-            first = replace(find_model(FIRST_CNN, self.folder, self.config.individuals and individuals), name="cnn")
-            return [first if candidate.name == "cnn" else candidate for candidate in found]
+        individuals = self.config.individuals and individuals
+        found = find_models(self.config.models, self.folder, individuals)
+        for i, name in enumerate(self.config.models):
+            if (first := self.meant(name)) != name:
+                logger.warning(
+                    "In this study, %s is %s: its policy was trained against the weights of 0.1", name, first
+                )
+                found[i] = replace(find_model(first, self.folder, individuals), name=name)
         return found
 
     def meant(self, name: str) -> str:
-        """The model that a name stands for. A study that was trained against release 0.1's `cnn` keeps that one."""
-        if name == "cnn" and name in self.config.models and self.policy_path(name).is_file():
-            return FIRST_CNN if trained_against_first_cnn(find_policy(self.policy_path(name))) else name
+        """The model that a name stands for. A study that was trained against weights of release 0.1 keeps those."""
+        if name in FIRST_WEIGHTS and name in self.config.models and self.policy_path(name).is_file():
+            return first_model(find_policy(self.policy_path(name)), name) or name
         return name
 
     @cached_property

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from pydantic import PositiveFloat
 from torch import nn
 
 from sim.animarl.arena import Actor, Arena
@@ -18,6 +19,8 @@ from tracking.common.settings import Settings
 from tracking.track import MAX_FISH
 
 MOVING = 0.15  # of the mean speed; a slower fish keeps its heading
+MATCHING_S = 20.0  # speeds are averaged over about this time before they are matched
+MATCHING_RANGE = 0.4, 3.0  # of the factor on a fish's pace
 
 
 class AnimarlModel(FishModel):
@@ -187,7 +190,7 @@ class Animarl(AnimarlModel):
 class Calibration(Settings):
     """What one condition changes of a `GuidedAnimarl`'s parameters."""
 
-    vigour_factor: float = 1.0
+    vigour_factor: PositiveFloat = 1.0
     attraction: float = 0.0
 
 
@@ -196,6 +199,9 @@ class GuidedAnimarl(AnimarlModel):
 
     Among more neighbours than it was fitted with, a fish heeds that many at each step, drawn with odds of 1 / rank.
     With only its nearest, a group would fall apart into pairs.
+
+    Animals that were recorded together swim at one pace, so the clone cannot learn how they come to. A fish's pace is
+    therefore multiplied by the ratio of its neighbour's recent speed to its own, to the power `speed_matching`.
     """
 
     history = 3
@@ -203,6 +209,7 @@ class GuidedAnimarl(AnimarlModel):
     draws_evenly = False  # for tuning: each recorded animal's traits equally often, so that luck is not tuned for
     parameters = {
         "guidance": Parameter(1, 0, 3),
+        "speed_matching": Parameter(0, 0, 4),
         "vigour": Parameter(1, 0.25, 4, varies=True),
         "temperature": Parameter(1, 0.05, 2, varies=True),
     }
@@ -225,6 +232,7 @@ class GuidedAnimarl(AnimarlModel):
     def allocate(self, n: int) -> None:
         super().allocate(n)
         self._own_traits = self.policy.traits(np.full(n, self._condition))
+        self._recent_speeds = np.ones((n, 2))  # its own, and its first neighbour's
 
     def draw(self, tanks: np.ndarray, rng: np.random.Generator) -> None:
         super().draw(tanks, rng)
@@ -237,15 +245,29 @@ class GuidedAnimarl(AnimarlModel):
         )
         self._own_traits[tanks] = self.policy.traits(np.full(len(tanks), self._condition), drawn[own_group])
 
+    def restart(self, tanks: np.ndarray, view: View) -> None:
+        self._recent_speeds[tanks] = self.policy.shape.mean_speed_cm_s
+
     def step(self, view: View, rng: np.random.Generator) -> np.ndarray:
         path = view.fish[..., :2] @ [1, 1j]
         earlier, velocity = np.diff(path).T / self.dt_s
         condition = np.full(len(path), self._condition)
+        others, their_velocity, kinds = self._heeded(view, rng)
+        traits = self._own_traits.copy()
+        if view.neighbours.size and len(self.arena.animals) > 1:
+            is_lure = kinds[:, 0] & senses.LURE  # only for a fit with lures, which has learnt how to answer them
+            traits[:, 0] += self._log_pace_factor(velocity, np.where(is_lure, velocity, their_velocity[:, 0]))
         situation = senses.Situation(
-            path[:, -1], velocity, earlier, *self._heeded(view, rng), self._role, condition, self._own_traits
+            path[:, -1], velocity, earlier, others, their_velocity, kinds, self._role, condition, traits
         )
         choice = self.policy.choose(situation, view.tank, self._style(self.traits, condition), rng)
         return self._poses(view, choice.velocity, MOVING * self.policy.shape.mean_speed_cm_s * self.dt_s)
+
+    def _log_pace_factor(self, own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        """Takes in the velocities of one more step."""
+        self._recent_speeds += (np.abs(np.column_stack([own, theirs])) - self._recent_speeds) * self.dt_s / MATCHING_S
+        log_ratio = np.diff(np.log(self._recent_speeds + 1e-9))[:, 0]
+        return (self.traits["speed_matching"] * log_ratio).clip(*np.log(MATCHING_RANGE))
 
     def _style(self, values: dict[str, Any], condition: np.ndarray) -> Style:
         factor, attraction = np.array([(one.vigour_factor, one.attraction) for one in self.calibrations])[condition].T

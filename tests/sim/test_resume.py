@@ -4,6 +4,9 @@ import torch
 
 from sim import resume
 from sim.animarl.chase import CHASE, demonstrate, starts
+from sim.animarl.demonstrations import recordings_of
+from sim.animarl.guided.steps import Steps
+from sim.animarl.guided.trainer import GuidedConfig, GuidedTrainer
 from sim.animarl.trainer import Trainer, TrainerConfig
 from sim.config import Setup
 from sim.fish.follow import Follow
@@ -71,6 +74,21 @@ def test_animarl_ends_with_the_same_weights_after_an_interruption_in_each_phase(
         return torch.nn.utils.parameters_to_vector(trainer.networks.parameters())
 
     episodes = demonstrate(starts(20, rng), rng)
+    for phase in ("offline", "online"):
+        with pytest.raises(KeyboardInterrupt):
+            trained(store, **{phase: interrupt_at(0.5)})
+    assert torch.equal(trained(store), trained(NO_RESUME))
+
+
+@pytest.mark.slow
+def test_guided_animarl_ends_with_the_same_weights_after_an_interruption_in_each_phase(store, rng):
+    def trained(store, offline=lambda share: None, online=lambda share: None):
+        trainer = GuidedTrainer(CHASE, steps, steps, GuidedConfig(offline_updates=4, online_rounds=2), 0, store)
+        trainer.offline(offline)
+        trainer.online(online)
+        return torch.nn.utils.parameters_to_vector(trainer.policy.parameters())
+
+    steps = Steps.of(recordings_of(demonstrate(starts(4, rng), rng), CHASE.robots), CHASE, rng)
     for phase in ("offline", "online"):
         with pytest.raises(KeyboardInterrupt):
             trained(store, **{phase: interrupt_at(0.5)})

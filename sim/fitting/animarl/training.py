@@ -15,7 +15,7 @@ from sim.animarl.guided.trainer import GuidedConfig, GuidedTrainer
 from sim.animarl.locomotion import MIN_STARTS
 from sim.animarl.qnet import AgentNetworks
 from sim.animarl.trainer import Method, Trainer, TrainerConfig, distances
-from sim.fish.animarl import Animarl, GuidedAnimarl
+from sim.fish.animarl import Animarl, AnimarlModel, GuidedAnimarl
 from sim.fish.model import FishModel, scaled_to
 from sim.fitting import search
 from sim.fitting.animarl.tuning import tuned
@@ -80,7 +80,7 @@ class AnimarlTraining(FitProcedure):
             result = _train_deep_q(data, inputs, self.options, method, learning, selector)
         model = result.model
         model.individuals = inputs.individuals
-        figures = result.figures
+        gaps: dict[str, dict[str, float]] = {}
         if selector:
             tuning = portion(advance, TUNING_SHARE)
             checkpoints: list[FishModel]
@@ -90,11 +90,12 @@ class AnimarlTraining(FitProcedure):
                 effort = inputs.effort * SEARCH_EFFORT
                 checkpoints = search.checkpoints(model, selector.training, effort, inputs.seed, tuning, run_jobs)
             best = selector.select(checkpoints)
-            model, figures = best.model, figures | best.figures
+            model, gaps = best.model, best.figures
+        figures = data.figures() | result.figures | _dtw_figure(model, data, inputs) | gaps
         settings = result.settings
         if len(data.arena.conditions) > 1:
             settings["conditions_of"] = {t.fingerprint(): t.condition for t in (*inputs.training, *inputs.held_out)}
-        return FitResult(model, settings, data.figures() | figures, notes)
+        return FitResult(model, settings, figures, notes)
 
     def _long_rollouts(
         self, inputs: FitInputs, others: Sequence[str]
@@ -114,7 +115,7 @@ class _Demonstrations:
     arena: Arena
     names: list[str]  # of the animals, as the first track has them
     recordings: Sequence[list[Recording]]
-    episodes: Sequence[Episodes]  # none where whole tracks will do
+    episodes: Sequence[Episodes]  # none if the method needs none, and the tracks cannot be cut into any
 
     @classmethod
     def of(cls, inputs: FitInputs, options: AnimarlOptions, method: str) -> Self:
@@ -129,7 +130,12 @@ class _Demonstrations:
         pooled = method == "guided" and not has_roles
         steps = options.step_s, inputs.scoring.max_speed_cm_s
         whole = bool(options.contact_cm)  # an episode then ends with the task, and must not be cut
-        episodes = [demonstrations.cut(part, conditions, *steps, whole) for part in parts if whole or not pooled]
+        try:
+            episodes = [demonstrations.cut(part, conditions, *steps, whole) for part in parts]
+        except InputError:
+            if whole or not pooled:
+                raise
+            episodes = []
         if whole:
             recordings = [demonstrations.recordings_of(part, robots) for part in episodes]
         else:
@@ -222,13 +228,18 @@ def _train_deep_q(
     trainer.online(
         portion(advance, 0.8), (lambda networks: selector.validation_loss(as_model(networks))) if selector else None
     )
-    model = as_model(trainer.networks)
-    rollouts = arena.roll_out(model.actor(validation.condition, rng), validation)
-    figures = {
-        f"{_side(inputs)} one-step error (cm/s)": data.by_name(one_step_error(validation, arena)),
-        f"{_side(inputs)} DTW distance (cm)": data.by_name(distances(rollouts, validation).mean(axis=0)),
-    }
-    return FitResult(model, {"recipe": config.model_dump()}, figures)
+    errors = {f"{_side(inputs)} one-step error (cm/s)": data.by_name(one_step_error(validation, arena))}
+    return FitResult(as_model(trainer.networks), {"recipe": config.model_dump()}, errors)
+
+
+def _dtw_figure(model: FishModel, data: _Demonstrations, inputs: FitInputs) -> dict[str, dict[str, float]]:
+    """How far rollouts of the animals in the arena end up from validation episodes with the same starts."""
+    if not (data.episodes and isinstance(model, AnimarlModel)):
+        return {}
+    rng = np.random.default_rng(inputs.seed)
+    episodes = data.episodes[1][rng.permutation(len(data.episodes[1]))[:VALIDATION_EPISODES]]
+    rollouts = data.arena.roll_out(model.actor(episodes.condition, rng), episodes)
+    return {f"{_side(inputs)} DTW distance (cm)": data.by_name(distances(rollouts, episodes).mean(axis=0))}
 
 
 def _share(count: int, inputs: FitInputs) -> int:

@@ -16,7 +16,8 @@ from sim.fitting.rollout_batch import RolloutBatch, episode_steps, fish_by_scena
 
 logger = logging.getLogger(__name__)
 
-GUIDANCES = (1.0, 0.0, 0.5, 1.5, 0.25, 2.0)  # a lower effort tries only the first ones
+GUIDANCES = (0.75, 1.5, 0.0, 0.5, 1.0, 2.0)  # a lower effort tries only the first ones
+SPEED_MATCHING = 3.0  # is tried against none
 FISH = 128  # in each scenario
 CALIBRATION_FISH = 256
 NEWTON_STEPS = 5
@@ -29,16 +30,17 @@ _AMONG_RECORDED_FISH = card.RECORDED_PARTNER, card.RECORDED_GROUP
 def tuned(
     model: GuidedAnimarl, datasets: Sequence[Dataset], effort: float, seed: int, advance: Progress, run_jobs: RunJobs
 ) -> GuidedAnimarl:
-    """The model with its guidance chosen in the first condition, and then calibrated in each of `datasets`."""
+    """The model with its guidance and speed matching chosen in the first condition, and calibrated in each."""
     trial = copy.deepcopy(model)
     trial.draws_evenly = True
-    guidances = GUIDANCES[: max(round(effort * len(GUIDANCES)), 1)]
-    gaps = run_jobs(_gaps, [(trial, guidances, datasets[0], seed)])[0] if len(guidances) > 1 else [0]
-    trial.values["guidance"] = guidances[np.argmin(gaps)]
+    trial.values |= run_jobs(_best_values, [(trial, datasets[0], effort, seed)])[0]
     advance(1 / (1 + len(datasets)))
 
     steps = max(round(min(effort, 1) * NEWTON_STEPS), 1)
-    jobs = [(trial.in_condition(name), own, steps, seed) for name, own in zip(model.conditions, datasets, strict=True)]
+    fish = max(round(min(effort, 1) ** 0.5 * CALIBRATION_FISH), 16)
+    jobs = [
+        (trial.in_condition(name), own, fish, steps, seed) for name, own in zip(model.conditions, datasets, strict=True)
+    ]
     found = run_jobs(_calibration, jobs)
     advance(len(datasets) / (1 + len(datasets)))
     trial.draws_evenly = False
@@ -47,44 +49,55 @@ def tuned(
     return trial
 
 
-def _gaps(model: GuidedAnimarl, guidances: Sequence[float], dataset: Dataset, seed: int) -> list[float]:
-    """The mean gap of the scenarios under each guidance.
+def _best_values(model: GuidedAnimarl, dataset: Dataset, effort: float, seed: int) -> dict[str, float]:
+    """The guidance, and then the speed matching, with the least mean gap over the scenarios.
 
     Beside a recorded partner only the fastest band of its speed counts. That is where a clone is left behind, as it
     would be by a lure, and it is too rare to show among model fish alone.
     """
+    matching = 0.0 if model.roles else SPEED_MATCHING
+    guidances = GUIDANCES[: max(round(effort * len(GUIDANCES)), 1)]
+    tried = [{"guidance": guidance, "speed_matching": matching} for guidance in guidances]
+    if len(tried) == 1:
+        return tried[0]
     steps = episode_steps(dataset)
     objective = FitObjective.of(dataset, steps)
     batch = RolloutBatch.draw(dataset, model, FISH, steps, np.random.default_rng(seed))
     fastest = {term.scenario: term.band for term in objective.targets if term.band is not None}
     model = copy.deepcopy(model)
-    found = []
-    for guidance in guidances:
-        model.values["guidance"] = guidance
+
+    def gap(values: dict[str, float]) -> float:
+        model.values |= values
         gaps = objective.gaps(batch.run(model, np.random.default_rng(seed)))
         counted = by_scenario({term: gap for term, gap in gaps.items() if term.band in (None, fastest[term.scenario])})
-        logger.info("A guidance of %g leaves gaps of %s", guidance, ", ".join(f"{gap:.3f}" for gap in counted.values()))
-        found.append(float(np.mean(list(counted.values()))))
-    return found
+        logger.info("%s leaves gaps of %s", values, ", ".join(f"{gap:.3f}" for gap in counted.values()))
+        return float(np.mean(list(counted.values())))
+
+    gaps = [gap(values) for values in tried]
+    best = tried[np.argmin(gaps)]
+    unmatched = best | {"speed_matching": 0.0}
+    return unmatched if matching and gap(unmatched) < min(gaps) else best
 
 
-def _calibration(model: GuidedAnimarl, dataset: Dataset, newton_steps: int, seed: int) -> tuple[float, float]:
+def _calibration(
+    model: GuidedAnimarl, dataset: Dataset, fish: int, newton_steps: int, seed: int
+) -> tuple[float, float]:
     """The vigour and attraction that give the recorded mean speed and mean log distance to the nearest agent.
 
     Newton's method, with the value and the slopes taken from all rollouts so far, which averages out their noise.
     """
     rng = np.random.default_rng(seed)
     steps = episode_steps(dataset)
-    scenarios = {name: fish for name, fish in fish_by_scenario(dataset).items() if name not in _AMONG_RECORDED_FISH}
+    scenarios = {name: own for name, own in fish_by_scenario(dataset).items() if name not in _AMONG_RECORDED_FISH}
     closed_loop_only = all(name in card.CLOSED_LOOP for name in scenarios)
-    wanted = _means([recorded_episodes(dataset, fish, steps) for fish in scenarios.values()], dataset)
+    wanted = _means([recorded_episodes(dataset, own, steps) for own in scenarios.values()], dataset)
 
     def excess(point: np.ndarray) -> np.ndarray:
         log_vigour, attraction = point * PROBES
         model.calibrations = [Calibration(vigour_factor=np.exp(log_vigour), attraction=attraction)] * len(
             model.conditions
         )
-        episodes = RolloutBatch.draw(dataset, model, CALIBRATION_FISH, steps, rng, closed_loop_only).run(model, rng)
+        episodes = RolloutBatch.draw(dataset, model, fish, steps, rng, closed_loop_only).run(model, rng)
         return _means([episodes[name] for name in scenarios], dataset) - wanted
 
     points = list(np.vstack([np.zeros(2), np.eye(2)]))  # in probes

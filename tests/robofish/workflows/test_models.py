@@ -278,17 +278,18 @@ def test_shipped_models_are_small_credited_and_fitted_without_a_robot(name):
     assert all(sides) and not sides[0] & sides[1]
 
 
-def test_a_study_trained_against_the_first_cnn_keeps_it_and_says_so(tmp_path, caplog):
+@pytest.mark.parametrize("name", ["cnn", "animarl"])
+def test_a_study_trained_against_weights_of_the_first_release_keeps_them_and_says_so(name, tmp_path, caplog):
     create(tmp_path)
     study = Study.open(tmp_path)
-    study.policy_path("cnn").parent.mkdir()
-    shutil.copy(Path(__file__).parent / "cases/cnn-0.1.safetensors", study.policy_path("cnn"))
-    (cnn,) = (candidate for candidate in study.candidates() if candidate.name == "cnn")
-    assert cnn.describe() == study.policy("cnn").card["model"]
-    assert cnn.fit == find_model("cnn-0.1").fit != find_model("cnn").fit
-    assert "cnn is cnn-0.1" in caplog.text
-    with pytest.raises(InputError, match="cannot be fitted again"):
-        FitRun("cnn-0.1")
+    study.policy_path(name).parent.mkdir()
+    shutil.copy(Path(__file__).parent / f"cases/{name}-0.1.safetensors", study.policy_path(name))
+    (kept,) = (candidate for candidate in study.candidates() if candidate.name == name)
+    assert kept.describe() == study.policy(name).card["model"]
+    assert kept.fit == find_model(f"{name}-0.1").fit != find_model(name).fit
+    assert f"{name} is {name}-0.1" in caplog.text
+    with pytest.raises(InputError, match="kept for its stored weights"):
+        FitRun(f"{name}-0.1")
 
 
 @pytest.mark.slow

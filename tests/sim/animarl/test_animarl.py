@@ -135,6 +135,18 @@ def test_the_pseudo_reward_is_zero_for_a_copy_and_negative_for_anything_else(dem
     assert (pseudo[:, 0] < 0).all() and not pseudo[:, 1:].any()
 
 
+def test_a_robot_keeps_to_its_recorded_path_and_its_network_learns_nothing(demonstrations, rng):
+    arena = CHASE.changed(robots=(1, 1), contact=0)
+    some = demonstrations[:8]
+    trainer = Trainer(arena, some, some, TrainerConfig(offline_updates=2), 0)
+    trainer.offline()
+    pairs = zip(trainer.networks.members, AgentNetworks(arena, 0).members, strict=True)
+    assert [torch.equal(now.value[0].weight, before.value[0].weight) for now, before in pairs] == [False, False, True]
+    rollouts = roll_out(trainer.networks, arena, some, 0.1, rng)
+    for i, steps in enumerate(rollouts.length):
+        assert (rollouts.path(i)[:, 2] == some.path(i)[: steps + 1, 2]).all()
+
+
 @pytest.mark.parametrize("method", ["bc", "dqaas", "dqdil", "dqcil"])
 @pytest.mark.slow
 def test_imitation_comes_closer_to_the_demonstrations(method, demonstrations, rng):
