@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hardware.recording.journal_to_track import read_journal
 from hardware.recording.recovery import recover
 from hardware.recording.video_recorder import frames_file
 from hardware.replay.rerun import ControllerLog, commands
@@ -53,6 +54,24 @@ def test_a_group_is_recovered_from_its_journal(tmp_path):
     assert [agent.animal for agent in track.agents] == ["", "a", "b", "c"] and track.complete
     assert np.nansum(track.poses[-1, 1:, :2], axis=0) == pytest.approx([-30, -28], abs=0.2)
     assert track.info["health"]["miscounts"] == [2] and ClosedLoopSpec.of(track).conditions.setup.fish == 3
+
+
+def test_a_study_with_a_screen_opens_whole(tmp_path):
+    study = Study.open(shutil.copytree(Path(__file__).parent / "stored/0.2/screen", tmp_path / "study"))
+    assert study.light_delay_s == pytest.approx(0.05, abs=0.003) and study.setup.robot.response.refresh_hz == 60
+    assert CalibrationStore(study).screen().view[0][2] == pytest.approx(0.510898)
+    logbook = Logbook(study)
+    logbook.check_unchanged()
+    assert [slot.number for slot in logbook.pending()] == [2]
+    track = read_track(study.trials / "trial-001.hdf5")
+    assert track.info["lure"]["look"]["picture"] == "lure.png" and track.info["lure"]["bout_s"] == 0.6
+    assert "held: the display's page is hidden" in [event.text for event in track.events]
+    assert len(track.arrays["drawn_pose"]) > 150
+    archive = ClosedLoopSpec.of(track)
+    again = commands(archive.conditions.setup, archive.load_policy(), ControllerLog.logged(track))
+    assert again.any() and again == pytest.approx(track.arrays["tick_command"], abs=1e-3)
+    recovered = read_journal(study.folder / "trial.journal")
+    assert recovered.arrays["drawn_pose"] == pytest.approx(track.arrays["drawn_pose"], nan_ok=True)
 
 
 def test_a_video_opens_with_its_times(study):

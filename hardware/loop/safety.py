@@ -49,11 +49,11 @@ class HoldCauses:
         self._ticks: Counter[HoldReason] = Counter()
         self._recent: deque[HoldReason] = deque(maxlen=STEADY_TICKS)
 
-    def add(self, reason: HoldReason) -> HoldReason:
-        """Count one tick. Returns the current cause."""
+    def add(self, reason: HoldReason, is_certain: bool = False) -> HoldReason:
+        """Count one tick. Returns the current cause, which a reason that `is_certain` becomes at once."""
         self._ticks[reason] += 1
         self._recent.append(reason)
-        if self.current is None or self.current not in self._recent:
+        if is_certain or self.current is None or self.current not in self._recent:
             self.current = reason
         return self.current
 
@@ -117,7 +117,7 @@ class SafetyMonitor:
             self._causes = None
             return None
         self._causes = self._causes or HoldCauses()
-        cause = self._causes.add(reason)
+        cause = self._causes.add(reason, is_certain=reason == self._lure_fault)
         if rig.now - self._not_held_s > safety.lost_s:
             raise Stopped.because(StopReason.HOLD_TIMEOUT, seconds=safety.lost_s, hold=self._causes.main)
         return cause

@@ -83,6 +83,12 @@ def test_a_lasting_fault_ends_the_trial_whether_or_not_the_run_has_begun(screen,
     assert track.info["hold_reason"] == FAULTS[fault] and lab.error.end.remedy == FAULTS[fault].remedy
 
 
+def test_a_fault_is_named_at_once_though_the_camera_has_taken_it_for_a_hand(screen):
+    faults = [{"what": "hand", "at_s": 0.5, "seconds": 0.2}, {"what": "hide-tab", "at_s": 0.6, "seconds": 0.1}]
+    hand, hidden, _ = screen(faults=faults).trial(1.6, fish=FISH).events
+    assert hidden.text == f"held: {HoldReason.DISPLAY_HIDDEN.text}" and hidden.time_s - hand.time_s < 0.15
+
+
 def test_no_fish_is_released_to_a_display_that_has_gone(screen):
     lab = screen()
     lab.machine.inject({"close-tab"})

@@ -15,7 +15,7 @@ from websockets.sync.client import connect
 
 from benchmarks.browser import CHROMIUM, PageRig, chromium, open_full_screen
 from hardware.reasons import HoldReason
-from hardware.screen.display import SECOND_PAGE
+from hardware.screen.display import MAY_SLEEP, SECOND_PAGE
 from hardware.screen.messages import Mark, Scene
 from robofish.lab.web.display_server import FORBIDDEN
 from tracking.common.geometry import wrap
@@ -98,6 +98,18 @@ def test_a_change_of_the_window_voids_the_calibration_but_zoom_does_not(lab):
     assert lab.has(HoldReason.DISPLAY_NOT_FULL_SCREEN) and lab.lure_is(False)
     assert "click it for full screen" in lab.page.inner_text("#message")
     lab.page.mouse.click(5, 5)
+
+
+def test_it_holds_a_wake_lock_and_says_if_it_gets_none(lab):
+    ask = """granted => {
+      wakeLock = undefined;
+      navigator.wakeLock.request = async kind => granted ? {kind} : Promise.reject();
+    }"""
+    for granted in (False, True):
+        lab.page.evaluate(ask, granted)
+        lab.page.mouse.click(5, 5)
+        assert lab.wait(lambda granted=granted: lab.display.status.awake == granted)
+    assert lab.page.evaluate("wakeLock.kind") == "screen" and MAY_SLEEP in [text for _, text in lab.display.events]
 
 
 def test_a_lost_connection_is_a_fault_until_the_page_is_back(lab):
