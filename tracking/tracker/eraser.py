@@ -45,7 +45,7 @@ class LureEraser:
         self._sprites = sprites / max(np.abs(sprites).max(), 1e-6)
         self._area = area
         self._light = light
-        left, top, width, height = cv2.boundingRect(sprites.any(axis=0).astype(np.uint8))
+        left, top, width, height = cv2.boundingRect(np.asarray(sprites.any(axis=0), np.uint8))
         self._corners = np.array([(x, y, 1) for x in (left - 1, left + width) for y in (top - 1, top + height)])
         self._search_px = _SEARCH_BODIES * body_px
         self._stride = max(sprites.shape[1] // _SEARCH_SIDE_PX, 1)
