@@ -76,7 +76,7 @@ class AnimarlModel(FishModel):
             raise InputError(f"the model has no condition {name!r}; it has {', '.join(map(repr, self.conditions))}")
         model = copy.deepcopy(self)
         model._condition = self.conditions.index(name)
-        model._has_roles = self.arena.target is not None
+        model._has_roles = self.arena.target is not None  # for a stored fit of two agents too
         return model
 
     def actor(self, condition: np.ndarray, rng: np.random.Generator) -> Actor:
@@ -206,7 +206,7 @@ class GuidedAnimarl(AnimarlModel):
 
     history = 3
     needs_neighbour = False
-    draws_evenly = False  # for tuning: each recorded animal's traits equally often, so that luck is not tuned for
+    draws_evenly = False  # each recorded animal's traits equally often, so that tuning does not fit sampling error
     parameters = {
         "guidance": Parameter(1, 0, 3),
         "speed_matching": Parameter(0, 0, 4),
