@@ -1,4 +1,4 @@
-"""AnimaRL and our variant on the chase task, over 5 seeds; and more baselines and ablations, over 3."""
+"""The chase task: our variant and behaviour cloning over 5 seeds; the paper's methods and ablations over 3."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -47,33 +47,22 @@ class ConstantCost(Trainer):
         return reward, rollouts.actions
 
 
-class FreeEnding(Trainer):
-    """The released code's reward, which charges nothing after a rollout's end."""
-
-    def _align(self, rollouts: Episodes, demonstrations: Episodes) -> tuple[np.ndarray, np.ndarray]:
-        reward = np.zeros(rollouts.actions.shape)
-        for i, steps in enumerate(rollouts.length):
-            reward[i, :steps] = -dtw.each_animal(rollouts.path(i), demonstrations.path(i))[:, 1:].min(axis=2).T
-        return reward * (1 - DISCOUNT), rollouts.actions
-
-
 def config(**changes: object) -> TrainerConfig:
     return TrainerConfig.model_validate(BUDGET | changes)
 
 
-METHODS = {
-    "BC": (Trainer, TrainerConfig(method="bc")),
+METHODS = {"BC": (Trainer, TrainerConfig(method="bc"))}
+ABLATIONS = {
     "DQDIL": (Trainer, config()),
     "DQCIL": (Trainer, config(method="dqcil")),
-}
-ABLATIONS = {
     "DQDIL, online only": (Trainer, config(offline_updates=0)),
     "Online only, a constant cost in place of DTW": (ConstantCost, config(offline_updates=0)),
     "Online only, increments of DTW": (Increments, config(offline_updates=0)),
-    "Online only, no charge after the end": (FreeEnding, config(offline_updates=0)),
     "Online only, task weight 0.1": (Trainer, config(offline_updates=0, task_weight=0.1)),
-    "DQAAS": (Trainer, config(method="dqaas")),
-    "DQN": (Trainer, config(method="dqn")),
+    **{
+        f"{method.upper()}, twice the budget": (Trainer, config(method=method, offline_updates=800, online_rounds=80))
+        for method in ("dqdil", "dqaas", "dqn")
+    },
 }
 OURS, SCRIPT = "Guided", "The script again"
 FLIPPED = OURS, "BC", "DQDIL", "DQCIL", SCRIPT
