@@ -64,7 +64,8 @@ def change(result: WhatIfResult, metric: str) -> dict:
 
 
 def spread(values: Sequence[float], digits: str = "+.2f") -> str:
-    return f"{np.mean(values):{digits}} ± {np.std(values, ddof=1):{digits.lstrip('+')}}"
+    mean = f"{np.mean(values):{digits}}"
+    return f"{mean} ± {np.std(values, ddof=1):{digits.lstrip('+')}}" if len(values) > 1 else mean
 
 
 def share(flags: Sequence[bool]) -> str:
@@ -132,8 +133,7 @@ def on_ring(what: str, results: Sequence[WhatIfResult]) -> Figure:
 def zebrafish() -> Iterator[Figure]:
     trials = [one for one in read_tracks([data("ring_robot")], ImportOptions()) if one.condition in RING]
     followed = [one for one in trials if one.condition == RING[0]]
-    fits = (robofish.fit("animarl", followed, seed=seed) for seed in SEEDS)
-    yield on_ring("AnimaRL", [ring(fit, trials, seed) for fit, seed in zip(fits, SEEDS, strict=True)])
+    yield on_ring("AnimaRL, one seed", [ring(robofish.fit("animarl", followed), trials, 0)])
     yield on_ring("`cnn-zebrafish`", [ring("cnn-zebrafish", trials, seed) for seed in SEEDS])
 
 
