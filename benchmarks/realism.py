@@ -94,7 +94,10 @@ class Recordings:
         """The judge's AUC, and the gap. There is no AUC against one group, as the judge is cross-validated."""
         if len({one.animals for one in real}) == 1:
             return np.nan, self.score(judged, [*real, replace(real[0], animals="a copy")])[1]
-        result = SCORER["score"](judged, real, SCORER["wall_of"](data(self.folder)))
+        try:
+            result = SCORER["score"](judged, real, SCORER["wall_of"](data(self.folder)))
+        except ValueError:  # fish that come to rest have no turns to compare
+            return np.nan, np.nan
         return result["judge_auc"], result["group_gap"]
 
     @cached_property
