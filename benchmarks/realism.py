@@ -1,6 +1,6 @@
 """Can an independent judge tell the neural fish from real ones, on animals that they were not fitted on?
 
-Fits take most of the time. Those of whole folders are kept in the folder that ROBOFISH_FITS names, and reused.
+Fits take most of the time. The shipped models' are kept in the folder that ROBOFISH_FITS names, and reused.
 """
 
 import csv
@@ -40,7 +40,6 @@ FOLDS = 3  # the first served to design the recipe, and is not reported
 HALVINGS = 3
 MAX_AUC, MAX_GAP = 0.65, 0.2
 SHIPPED = {"cnn": "guppy_pairs", "cnn-tetra": "tetra_pairs", "cnn-zebrafish": "ring_fish"}
-RULES = ("follow", "zone", "force", "burst")
 LINK_CM = 15  # fish that are nearer than this belong to one shoal
 
 
@@ -145,19 +144,9 @@ def cross_validated(recordings: Recordings) -> Iterator[Figure]:
     yield Figure(f"Held-out {recordings.label}, by fold", ours, f"The other folds' fish: {theirs}")
 
 
-def on_zebrafish(name: str) -> str:
-    """A rule-based model's fit to the zebrafish. Any other model as it ships."""
-    if name in RULES and not (FITS / name).exists():
-        seconds_and_gb("fit", name, data(ZEBRAFISH.folder), "--effort", 0.3, "--out", FITS / name)
-    return str(FITS / name) if name in RULES else name
-
-
 def all_models() -> Iterator[Figure]:
     for name in MODELS:
-        scores = [
-            one.score(one.simulated(on_zebrafish(name) if one is ZEBRAFISH else name, one.tracks), one.real(one.tracks))
-            for one in SETS
-        ]
+        scores = [one.score(one.simulated(name, one.tracks), one.real(one.tracks)) for one in SETS]
         yield Figure(f"`{name}`: guppies; tetras; zebrafish; behind the robot", shown(*scores))
     yield Figure("Real halves, the median", shown(*(np.median(one.halves, axis=0) for one in SETS)))
 
