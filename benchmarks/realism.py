@@ -20,7 +20,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from benchmarks import fidelity
 from benchmarks.inputs import data, seconds_and_gb
 from benchmarks.table import Figure
-from robofish.registry import FIRST_CNN, MODELS, ModelSpec, find_model, find_procedure, shipped
+from robofish.registry import FIRST_CNN, ModelSpec, find_model, find_procedure, shipped
 from robofish.runtime.jobs import run_jobs
 from robofish.workflows.simulate import like, replays
 from robofish.workflows.trials.animal_scale import ScoringOptions
@@ -144,13 +144,6 @@ def cross_validated(recordings: Recordings) -> Iterator[Figure]:
     yield Figure(f"Held-out {recordings.label}, by fold", ours, f"The other folds' fish: {theirs}")
 
 
-def all_models() -> Iterator[Figure]:
-    for name in MODELS:
-        scores = [one.score(one.simulated(name, one.tracks), one.real(one.tracks)) for one in SETS]
-        yield Figure(f"`{name}`: guppies; tetras; zebrafish; behind the robot", shown(*scores))
-    yield Figure("Real halves, the median", shown(*(np.median(one.halves, axis=0) for one in SETS)))
-
-
 def despotic() -> Figure:
     trials = Recordings("", "ring_robot", 2)
     with (data(trials.folder) / "manifest.csv").open(encoding="utf-8") as manifest:
@@ -204,4 +197,3 @@ def figures() -> Iterator[Figure]:
     measured = "; ".join(f"{s:.0f} s, {size:.1f} GB" for s, size in zip(seconds, gb, strict=True))
     what = f"Fitting {', '.join(f'`{name}`' for name in SHIPPED)}"
     yield Figure(what, measured, "", "≤ 1,200 s, 4 GB", seconds.max() <= 1200 and gb.max() <= 4)
-    yield from all_models()

@@ -11,7 +11,7 @@ BENCHMARKS = (
     "conditions",
     *("real_trials", "planted", "judge", "probes", "controller", "replay_bias", "apparatus"),
     *("groups", "group_rig", "ring_trials", "three_way"),
-    *("fidelity", "realism", "recovery", "intervals", "resuming", "burst", "animarl", "what_if"),
+    *("fidelity", "realism", "all_models", "recovery", "intervals", "resuming", "burst", "animarl", "what_if"),
     *("tracker_clips", "tracker_following", "tracker_speed", "rig", "rig_gap", "kills", "screen"),
 )
 
