@@ -192,6 +192,7 @@ class Calibration(Settings):
 
     vigour_factor: PositiveFloat = 1.0
     attraction: float = 0.0
+    repulsion: float = 0.0
 
 
 class GuidedAnimarl(AnimarlModel):
@@ -233,6 +234,7 @@ class GuidedAnimarl(AnimarlModel):
         super().allocate(n)
         self._own_traits = self.policy.traits(np.full(n, self._condition))
         self._recent_speeds = np.ones((n, 2))  # its own, and its first neighbour's
+        self._has_no_past = np.zeros(n, bool)
 
     def draw(self, tanks: np.ndarray, rng: np.random.Generator) -> None:
         super().draw(tanks, rng)
@@ -247,10 +249,16 @@ class GuidedAnimarl(AnimarlModel):
 
     def restart(self, tanks: np.ndarray, view: View) -> None:
         self._recent_speeds[tanks] = self.policy.shape.mean_speed_cm_s
+        self._has_no_past[tanks] = ~np.ptp(view.fish[tanks, :, :2], axis=1).any(axis=1)
 
     def step(self, view: View, rng: np.random.Generator) -> np.ndarray:
         path = view.fish[..., :2] @ [1, 1j]
         earlier, velocity = np.diff(path).T / self.dt_s
+        if self._has_no_past.any() and self.arena.target is None:
+            # It starts under way: animals that never rested have not shown the clone how to set off.
+            new, self._has_no_past = self._has_no_past, np.zeros(len(path), bool)
+            speed = np.exp(self._own_traits[new, 0]) * self.policy.shape.mean_speed_cm_s
+            earlier[new] = velocity[new] = speed * np.exp(1j * view.fish[new, -1, 2])
         condition = np.full(len(path), self._condition)
         others, their_velocity, kinds = self._heeded(view, rng)
         traits = self._own_traits.copy()
@@ -270,8 +278,9 @@ class GuidedAnimarl(AnimarlModel):
         return (self.traits["speed_matching"] * log_ratio).clip(*np.log(MATCHING_RANGE))
 
     def _style(self, values: dict[str, Any], condition: np.ndarray) -> Style:
-        factor, attraction = np.array([(one.vigour_factor, one.attraction) for one in self.calibrations])[condition].T
-        return Style(values["guidance"], factor * values["vigour"], attraction, values["temperature"])
+        calibrated = np.array([(one.vigour_factor, one.attraction, one.repulsion) for one in self.calibrations])
+        factor, attraction, repulsion = calibrated[condition].T
+        return Style(values["guidance"], factor * values["vigour"], attraction, values["temperature"], repulsion)
 
     def _heeded(self, view: View, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         n, shown = view.neighbours.shape[:2]

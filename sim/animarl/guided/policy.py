@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from sim.animarl.arena import Actor, Arena
 from sim.animarl.guided import senses
 from sim.animarl.guided.senses import Situation
+from tracking.common.geometry import points
 from tracking.common.kernels import kernel
 from tracking.common.settings import Settings
 from tracking.tank import Tank
@@ -44,6 +45,7 @@ class Style(NamedTuple):
     vigour: np.ndarray | float = 1.0  # a factor on all speeds
     attraction: np.ndarray | float = 0.0  # added log odds of a typical thrust towards a distant first neighbour
     temperature: np.ndarray | float = 1.0  # divides the clone's log odds
+    repulsion: np.ndarray | float = 0.0  # added log odds of a typical thrust away from a wall that it touches
 
 
 class Choice(NamedTuple):
@@ -121,13 +123,18 @@ class GuidedPolicy(nn.Module):
     @torch.no_grad()
     def choose(self, situation: Situation, tank: Tank, style: Style, rng: np.random.Generator) -> Choice:
         """Draw an action for each animal. One with a pace of 2 senses all speeds halved, and thrusts twice as hard."""
-        guidance, vigour, attraction, temperature = (np.broadcast_to(part, len(situation.role)) for part in style)
+        n = len(situation.role)
+        guidance, vigour, attraction, temperature, repulsion = (np.broadcast_to(part, n) for part in style)
         pace = vigour * situation.pace
         felt = situation.in_units_of(pace)
         frame = self.frame(felt)
         inputs = self.inputs(felt, frame, tank)
         offset = np.nan_to_num(situation.others[:, 0] - situation.position) * frame.conj()
-        slope = attraction * offset / (np.abs(offset) + senses.REACH_S * self.shape.mean_speed_cm_s)
+        reach = senses.REACH_S * self.shape.mean_speed_cm_s
+        slope = attraction * offset / (np.abs(offset) + reach)
+        if repulsion.any():
+            wall_cm, inward = tank.wall(points(situation.position))
+            slope += repulsion * (inward @ [1, 1j]) * frame.conj() * reach / (wall_cm.clip(0) + reach)
         if guidance.any():
             _, forwards, left, straying = self.assess(inputs).numpy().T
             slope += guidance * np.tanh(straying / 2).clip(0) * (forwards + 1j * left)

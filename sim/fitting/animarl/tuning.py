@@ -13,6 +13,7 @@ from sim.fitting.episodes import Episodes
 from sim.fitting.objective import FitObjective, by_scenario
 from sim.fitting.procedure import Progress, RunJobs
 from sim.fitting.rollout_batch import RolloutBatch, episode_steps, fish_by_scenario, recorded_episodes
+from tracking.common.geometry import points
 
 logger = logging.getLogger(__name__)
 
@@ -21,8 +22,9 @@ SPEED_MATCHING = 3.0  # is tried against none
 FISH = 128  # in each scenario
 CALIBRATION_FISH = 256
 NEWTON_STEPS = 5
-PROBES = np.array([0.15, 0.4])  # the changes of log vigour and of attraction whose effects are measured
-MAX_PROBES = 4  # how far either may go
+PROBES = np.array([0.15, 0.4, 0.8])  # the changes of log vigour, attraction and repulsion whose effects are measured
+MAX_PROBES = 4  # how far each may go
+WALL_TOLERANCE = 0.15  # of the log of the mean distance; a smaller miss is left for `what-if` to check
 RIDGE = 0.02  # a probe that changes the means by less than this share is not worth following
 _AMONG_RECORDED_FISH = card.RECORDED_PARTNER, card.RECORDED_GROUP
 
@@ -45,7 +47,7 @@ def tuned(
     advance(len(datasets) / (1 + len(datasets)))
     trial.draws_evenly = False
     trial.values["vigour"] = vigour = found[0][0]
-    trial.calibrations = [Calibration(vigour_factor=own / vigour, attraction=attraction) for own, attraction in found]
+    trial.calibrations = [Calibration(vigour_factor=own / vigour, attraction=a, repulsion=r) for own, a, r in found]
     return trial
 
 
@@ -81,9 +83,10 @@ def _best_values(model: GuidedAnimarl, dataset: Dataset, effort: float, seed: in
 
 def _calibration(
     model: GuidedAnimarl, dataset: Dataset, fish: int, newton_steps: int, seed: int
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     """The vigour and attraction that give the recorded mean speed and mean log distance to the nearest agent.
 
+    If the fish then keep the wrong distance from the wall, a repulsion is calibrated along with those.
     Newton's method, with the value and the slopes taken from all rollouts so far, which averages out their noise.
     """
     rng = np.random.default_rng(seed)
@@ -93,37 +96,49 @@ def _calibration(
     wanted = _means([recorded_episodes(dataset, own, steps) for own in scenarios.values()], dataset)
 
     def excess(point: np.ndarray) -> np.ndarray:
-        log_vigour, attraction = point * PROBES
-        model.calibrations = [Calibration(vigour_factor=np.exp(log_vigour), attraction=attraction)] * len(
-            model.conditions
-        )
+        log_vigour, attraction, repulsion = point * PROBES
+        calibration = Calibration(vigour_factor=np.exp(log_vigour), attraction=attraction, repulsion=repulsion)
+        model.calibrations = [calibration] * len(model.conditions)
         episodes = RolloutBatch.draw(dataset, model, fish, steps, rng, closed_loop_only).run(model, rng)
-        return _means([episodes[name] for name in scenarios], dataset) - wanted
+        errors = _means([episodes[name] for name in scenarios], dataset) - wanted
+        logger.debug("At %s, the means are off by %s", (point * PROBES).round(3), errors.round(3))
+        return errors
 
-    points = list(np.vstack([np.zeros(2), np.eye(2)]))  # in probes
-    errors = [excess(point) for point in points]
-    point = _root(np.array(points), np.array(errors), points[0])
-    for _ in range(newton_steps - 1):
-        points.append(point)
-        errors.append(excess(point))
-        logger.debug("At %s, the means are off by %s", (point * PROBES).round(3), errors[-1].round(3))
-        point = _root(np.array(points), np.array(errors), point)
-    log_vigour, attraction = point * PROBES
-    return float(np.exp(log_vigour)), float(attraction)
+    tried: list[np.ndarray] = []  # in probes
+    errors: list[np.ndarray] = []
+
+    def solve(point: np.ndarray, probes: np.ndarray, free: int) -> np.ndarray:
+        """From this point, move the first `free` values until as many means are right."""
+        new = [point, *(point + probes)]
+        for _ in range(newton_steps):
+            tried.extend(new)
+            errors.extend(map(excess, new))
+            point = np.r_[_root(np.array(tried)[:, :free], np.array(errors)[:, :free], point[:free]), point[free:]]
+            new = [point]
+        return point
+
+    point = solve(np.zeros(3), np.eye(3)[:2], 2)
+    if newton_steps > 1 and abs(errors[-1][2]) > WALL_TOLERANCE:
+        point = solve(point, np.eye(3)[2:], 3)
+    log_vigour, attraction, repulsion = point * PROBES
+    return float(np.exp(log_vigour)), float(attraction), float(repulsion)
 
 
-def _root(points: np.ndarray, errors: np.ndarray, near: np.ndarray) -> np.ndarray:
+def _root(tried: np.ndarray, errors: np.ndarray, near: np.ndarray) -> np.ndarray:
     """Where the errors vanish, by a linear regression that weights the points close to `near` most."""
-    weights = 1 / (1 + np.square(points - near).sum(axis=1, keepdims=True))
-    design = np.column_stack([np.ones(len(points)), points - near])
+    weights = 1 / (1 + np.square(tried - near).sum(axis=1, keepdims=True))
+    design = np.column_stack([np.ones(len(tried)), tried - near])
     error, *slopes = np.linalg.lstsq(weights * design, weights * errors, rcond=None)[0]
     jacobian = np.transpose(slopes)
-    step = np.linalg.solve(jacobian.T @ jacobian + RIDGE**2 * np.eye(2), jacobian.T @ error)
+    step = np.linalg.solve(jacobian.T @ jacobian + RIDGE**2 * np.eye(len(near)), jacobian.T @ error)
     return (near - step.clip(-1.5, 1.5)).clip(-MAX_PROBES, MAX_PROBES)
 
 
 def _means(parts: list[Episodes], dataset: Dataset) -> np.ndarray:
-    """The log of the mean speed, and the mean log distance, which is 0 for lone fish. Scenarios count alike."""
+    """The log of the mean speed; the mean log distance, or 0 for lone fish; the log of the mean distance to the wall.
+
+    Scenarios count alike.
+    """
     animal = dataset.scoring.animal
     means = []
     for episodes in parts:
@@ -131,5 +146,7 @@ def _means(parts: list[Episodes], dataset: Dataset) -> np.ndarray:
         distance = np.abs(episodes.position[1] - episodes.position[0])
         log_distance = np.log(distance[np.isfinite(distance)] + animal.body_cm)
         mean_speed = speed[speed < dataset.scoring.max_speed_cm_s].mean() + 0.01 * animal.speed_cm_s
-        means.append([np.log(mean_speed), log_distance.mean() if len(log_distance) else 0])
+        position = episodes.position[0][np.isfinite(episodes.position[0])]
+        wall_cm = dataset.tank.wall(points(position))[0].clip(0).mean() + 0.1 * animal.body_cm
+        means.append([np.log(mean_speed), log_distance.mean() if len(log_distance) else 0, np.log(wall_cm)])
     return np.mean(means, axis=0)

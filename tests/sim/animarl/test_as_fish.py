@@ -8,7 +8,7 @@ from robofish.policies import find_policy
 from sim.animarl.chase import CHASE
 from sim.animarl.guided.policy import GuidedPolicy, PolicyShape
 from sim.animarl.qnet import AgentNetworks
-from sim.fish.animarl import Animarl, GuidedAnimarl
+from sim.fish.animarl import Animarl, Calibration, GuidedAnimarl
 from sim.fish.batch import FishBatch
 from sim.fish.card import export_state
 from tracking.tank import Tank
@@ -42,6 +42,19 @@ def test_any_fit_swims_in_any_group_and_tank(method, arena, rng):
             batch.advance(start[2 * fish :, 0])
         assert (batch.poses[:, :2] != start[: 2 * fish, 0, :2]).any()
         assert Tank.parse(spec).wall(batch.poses)[0].min() > 0
+
+
+def test_a_guided_fish_starts_under_way_and_a_repulsion_keeps_it_from_the_wall():
+    def paths(repulsion):
+        model = robofish.load_model("animarl")
+        model.calibrations = [Calibration(repulsion=repulsion)]
+        tracks = robofish.simulate(model, fish=2, trials=24, seconds=20, seed=0)
+        return np.array([track.poses[::5, :, :2] for track in tracks])
+
+    drawn, repelled = paths(-2), paths(2)
+    step_cm = np.linalg.norm(np.diff(repelled, axis=1), axis=3)
+    assert step_cm[:, 0].mean() == pytest.approx(step_cm[:, 50:].mean(), rel=0.3)
+    assert (50 - np.abs(repelled[:, 50:]).max(axis=3)).mean() > 1.5 * (50 - np.abs(drawn[:, 50:]).max(axis=3)).mean()
 
 
 def test_a_chaser_sees_its_target_first_however_far_it_is(rng):
