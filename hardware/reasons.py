@@ -86,7 +86,7 @@ _HOLD_REMEDIES = {
     HoldReason.DISPLAY_HIDDEN: "Bring the page to the front, and wake its screen.",
     HoldReason.DISPLAY_FROZEN: "Reload the page, close other programs on its computer, and check its network.",
     HoldReason.DISPLAY_NOT_FULL_SCREEN: "Click the page.",
-    HoldReason.DISPLAY_RESIZED: "Put it back as it was, or run `robofish calibrate` with `--step screen`.",
+    HoldReason.DISPLAY_RESIZED: "Put it back as it was, or calibrate the screen again with `robofish calibrate`.",
     HoldReason.DISPLAY_REPLACED: "Close that page, and open the address in the first browser again.",
 }
 _STOP_TEXTS = {

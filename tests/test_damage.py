@@ -26,6 +26,7 @@ from robofish.study.lists import read_rows
 from robofish.study.logbook import Logbook
 from robofish.study.yaml_file import read_yaml
 from sim.fish import card
+from sim.policies.storage import policy_from_bytes
 from tracking.calibration.camera import Calibration
 from tracking.common.errors import WriteError
 from tracking.common.storage import read_json, staged
@@ -65,6 +66,7 @@ READERS = {  # the first pattern that matches a file has its reader
     "*.journal": lambda path: contents(read_journal(path)),
     "card.json": load_fit,
     "weights.safetensors": load_fit,
+    "script.safetensors": lambda path: policy_from_bytes(path.read_bytes(), path.name).card["plug_in"],
     "*.safetensors": load_policy,
     "camera.json": Calibration.load,
     "key.json": lambda path: read_json(path, blinding.FORMAT).get("codes"),

@@ -7,7 +7,7 @@ import numpy as np
 from hardware.devices import Robot
 from hardware.drivers.diff_drive import DiffDriveDriver
 from hardware.drivers.gantry import GantryDriver
-from hardware.mock.machines import MockDiffDrive, MockGantry
+from hardware.mock.machines import CHASSIS, MockDiffDrive, MockGantry
 from hardware.mock.screen import MockScreen, MockScreenConfig, true_view
 from hardware.screen.display import Display
 from hardware.screen.driver import ScreenDriver
@@ -40,8 +40,9 @@ class MockRobot(MockPort):
             self.robot = ScreenDriver(Display(self, scene), setup)
             self._place = self.robot.place
         else:
-            wheels = self.machine if isinstance(self.machine, MockDiffDrive) else None
-            self.robot = DiffDriveDriver(self, wheels.chassis) if wheels else GantryDriver(self, setup.robot)
+            chassis = self.machine.chassis if isinstance(self.machine, MockDiffDrive) else CHASSIS
+            wheeled = setup.robot.drive == "differential"
+            self.robot = DiffDriveDriver(self, chassis) if wheeled else GantryDriver(self, setup.robot)
             self._place = self.machine.place
         self.now = 0.0
 

@@ -275,7 +275,7 @@ def test_the_page_and_the_files_tell_the_truth_through_every_fault(bench):
 def test_an_address_is_kept_for_its_study_and_its_user_alone(tmp_path, monkeypatch):
     monkeypatch.setattr("platformdirs.user_state_path", lambda name: tmp_path / "state")
     keep_address(tmp_path / "a", Address(1234, "secret"))
-    assert last_address(tmp_path / "a") == (1234, "secret") and last_address(tmp_path / "b") is None
+    assert last_address(tmp_path / "a") == Address(1234, "secret") and last_address(tmp_path / "b") is None
     (file,) = tmp_path.rglob("*.json")
     assert file.stat().st_mode & 0o777 == 0o600
     file.chmod(0o644)
