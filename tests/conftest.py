@@ -4,6 +4,7 @@ from pathlib import Path
 
 os.environ.update(OPENBLAS_NUM_THREADS="1", POT_BACKEND_DISABLE_PYTORCH="1")  # as the command sets them
 os.environ["ROBOFISH_PROGRESS_S"] = "0"  # so that what a command prints does not depend on how long it takes
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles all the source anew
 os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")  # the tests run in parallel themselves, and workers are slow to start
 
 import numpy as np

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter
-from scipy.signal import savgol_filter
 
 MIN_JUMP_PX = 1.5  # a slow animal that is drawn on whole pixels halts too, and then moves by up to 1.41
 MAX_HOLD_FRAMES = 30
@@ -93,6 +92,8 @@ def _steady_clock(numbers: np.ndarray, length: np.ndarray) -> np.ndarray:
 
     A camera at 8 Hz appears in a 30 Hz file after 4, 4, 3 and 4 frames. One that loses frames keeps the file's clock.
     """
+    from scipy.signal import savgol_filter  # slow to import, and every process of the rig imports this module
+
     window = min(len(numbers), _CLOCK_FRAMES)
     even = savgol_filter(savgol_filter(numbers.astype(float), window, 1), window, 1)
     even = even.clip(numbers - 0.49, numbers + 0.49)  # which keeps the frames in order
