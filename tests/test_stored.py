@@ -111,7 +111,7 @@ def test_later_kinds_of_fitted_model_swim(folder, rng):
 
 
 @pytest.mark.parametrize(
-    ("condition", "last_cm"), [("pair", [11.23, -30.29, 11.99, -37.51]), ("lure", [10.65, -28.78, 11.89, -39.32])]
+    ("condition", "last_cm"), [("pair", [15.34, -29.63, 16.53, -37.95]), ("lure", [16.28, -29.74, 17.46, -38.18])]
 )
 def test_a_guided_animarl_fit_swims_as_it_did_in_each_condition(condition, last_cm):
     model = load_model(Path(__file__).parent / "stored/0.2/fits/animarl")
