@@ -14,6 +14,7 @@ from sim.animarl.guided.policy import GuidedPolicy, PolicyShape, Style, source_o
 from sim.animarl.locomotion import ACTIONS, COAST, PointMasses
 from sim.animarl.qnet import EPSILON, WIDTH, AgentNetworks
 from sim.fish.model import FishModel, Parameter, View
+from sim.fish.neighbours import draw_heeded
 from tracking.common.errors import InputError
 from tracking.common.settings import Settings
 from tracking.track import MAX_FISH
@@ -291,6 +292,5 @@ class GuidedAnimarl(AnimarlModel):
         position, velocity, kinds = self._neighbours(view)
         if shown < len(self.arena.animals) or self.roles:
             return position, velocity, kinds
-        waits = rng.standard_exponential((n, shown)) * np.arange(1, shown + 1)
-        heeded = np.arange(n)[:, None], np.sort(waits.argsort(axis=1)[:, : len(self.arena.animals) - 1], axis=1)
+        heeded = np.arange(n)[:, None], draw_heeded(view, len(self.arena.animals) - 1, rng)
         return position[heeded], velocity[heeded], kinds[heeded]

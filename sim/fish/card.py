@@ -33,6 +33,7 @@ GROUPS, RECORDED_GROUP, GROUPS_WITH_ROBOT = "groups", "recorded group", "groups 
 LONE_FISH = "lone fish"
 CLOSED_LOOP = (LONE_FISH, PAIRS, GROUPS)  # every agent is a model fish
 AMONG_RECORDED = (RECORDED_PARTNER, RECORDED_ROBOT, RECORDED_GROUP)  # only one is
+AMONG_RECORDED_FISH = (RECORDED_PARTNER, RECORDED_GROUP)  # and there is no robot
 # Figures with an entry for each parameter, and one for each fitted spread. The third is 1 or 0.
 LOWER_LIMIT, UPPER_LIMIT, IDENTIFIED = "lower 95 % limit", "upper 95 % limit", "identified"
 SPREAD_OF = "spread of {}"

@@ -71,3 +71,10 @@ def gather_nearest(history: np.ndarray, neighbours: np.ndarray, shown: np.ndarra
         for j in range(shown.shape[1]):
             for k in range(past.shape[1]):
                 copies[i, j, k] = past[neighbours[i, j], k]
+
+
+def draw_heeded(view: View, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The indices (n, count) of neighbours drawn with odds of 1 / rank and no repeats, nearest first."""
+    n, shown = view.neighbours.shape[:2]
+    waits = rng.standard_exponential((n, shown)) * np.arange(1, shown + 1)
+    return np.sort(waits.argsort(axis=1)[:, :count], axis=1)

@@ -12,6 +12,7 @@ from sim.fish.cnn.network import MixtureNetwork
 from sim.fish.cnn.perception import DT_S, HISTORY, MOVING, perceive
 from sim.fish.cnn.traits import TRAITS, TraitDistribution
 from sim.fish.model import FishModel, View
+from sim.fish.neighbours import draw_heeded
 from tracking.common.settings import Settings
 
 MAX_NEIGHBOURS = 7
@@ -89,11 +90,8 @@ class MixtureCnn(FishModel):
         return np.column_stack([view.fish[:, -1, 0] + step.real, view.fish[:, -1, 1] + step.imag, heading])
 
     def _attended(self, view: View, rng: np.random.Generator) -> np.ndarray | None:
-        n, shown = view.neighbours.shape[:2]
-        if shown <= self.scales.neighbours:
-            return None
-        waits = rng.standard_exponential((n, shown)) * np.arange(1, shown + 1)
-        return np.sort(waits.argsort(axis=1)[:, : self.scales.neighbours], axis=1)
+        count = self.scales.neighbours
+        return draw_heeded(view, count, rng) if view.neighbours.shape[1] > count else None
 
     def _on_step(self, inputs: np.ndarray, outputs: np.ndarray, state: Tensor) -> None:
         """A hook for fitting."""

@@ -26,7 +26,6 @@ PROBES = np.array([0.15, 0.4, 0.8])  # the changes of log vigour, attraction and
 MAX_PROBES = 4  # how far each may go
 WALL_TOLERANCE = 0.15  # of the log of the mean distance; a smaller miss is left for `what-if` to check
 RIDGE = 0.02  # a probe that changes the means by less than this share is not worth following
-_AMONG_RECORDED_FISH = card.RECORDED_PARTNER, card.RECORDED_GROUP
 
 
 def tuned(
@@ -91,7 +90,7 @@ def _calibration(
     """
     rng = np.random.default_rng(seed)
     steps = episode_steps(dataset)
-    scenarios = {name: own for name, own in fish_by_scenario(dataset).items() if name not in _AMONG_RECORDED_FISH}
+    scenarios = {name: own for name, own in fish_by_scenario(dataset).items() if name not in card.AMONG_RECORDED_FISH}
     closed_loop_only = all(name in card.CLOSED_LOOP for name in scenarios)
     wanted = _means([recorded_episodes(dataset, own, steps) for own in scenarios.values()], dataset)
 

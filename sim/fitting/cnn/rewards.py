@@ -6,7 +6,7 @@ W1's gradient is that of its Kantorovich potential, which says what each value o
 import numpy as np
 from scipy.signal import lfilter
 
-from sim.fish.card import CLOSED_LOOP, RECORDED_GROUP, RECORDED_PARTNER
+from sim.fish.card import AMONG_RECORDED_FISH, CLOSED_LOOP
 from sim.fitting.episodes import Episodes
 from sim.fitting.objective import FitObjective, Term, log_loss_gradient
 
@@ -14,7 +14,6 @@ DISCOUNT = 0.98
 GAE_LAMBDA = 0.9
 SOFTNESS = 0.05  # distribution functions closer than this give a smaller gradient: the rest is sampling noise
 CLOSED_LOOP_WEIGHT = 0.3  # of the rewards where all are model fish, as imitation gets those nearly right
-AMONG_RECORDED_FISH = RECORDED_PARTNER, RECORDED_GROUP
 # Real fish keep their distance and alignment together. A model fish that had to do so alone, beside a recording that
 # cannot do its part, would learn to cling. So among recorded fish its own motion counts most.
 _WEIGHTS_AMONG_RECORDED_FISH = {

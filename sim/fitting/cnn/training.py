@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from sim.fish.card import AMONG_RECORDED_FISH
 from sim.fish.cnn.model import MixtureCnn
 from sim.fish.cnn.network import MixtureNetwork
 from sim.fish.cnn.perception import RING
@@ -22,7 +23,7 @@ from sim.fish.cnn.traits import BANDWIDTH
 from sim.fish.model import FishModel, scaled_to
 from sim.fitting.cnn.discriminator import Discriminator
 from sim.fitting.cnn.examples import Examples
-from sim.fitting.cnn.rewards import AMONG_RECORDED_FISH, advantages, step_rewards
+from sim.fitting.cnn.rewards import advantages, step_rewards
 from sim.fitting.dataset import Dataset
 from sim.fitting.objective import FitObjective, Term
 from sim.fitting.procedure import CheckpointSelector, FitInputs, FitProcedure, FitResult, Progress, RunJobs, portion
