@@ -24,6 +24,7 @@ CARD, WEIGHTS = "card.json", "weights.safetensors"
 MAX_BYTES = 100_000_000
 APPARATUS = "apparatus"  # the setting that lists the recording set-ups, unless tracking was taken to be ideal
 FOLDS = "cross_validation_folds"  # the setting that names the recordings of each fold
+CONDITIONS_OF = "conditions_of"  # the setting that gives each recording's condition, by its fingerprint
 FIT_SETTINGS = ("effort", "individuals", "scoring", APPARATUS, FOLDS)  # the settings that are the fit's
 TRAINING_GAP, HELD_OUT_GAP = "training gap (SD)", "held-out gap (SD)"  # keys of a card's figures
 FOLD_GAP = "held-out gap of fold {} (SD)"

@@ -10,15 +10,13 @@ from evaluation.stats.resampling import merge_overlapping
 from robofish.study.excluded_trials import ExcludedTrials, study_of
 from robofish.workflows.trials.grouping import RECORDED, WITHOUT_LURE
 from robofish.workflows.trials.trial_set import is_lone, without_robots
-from sim.fish.card import ModelCard
+from sim.fish.card import CONDITIONS_OF, ModelCard
 from tracking.common.errors import InputError
 from tracking.common.table import normalize_label
 from tracking.duplicates import DuplicateFinder
 from tracking.formats.listing import list_recordings
 from tracking.formats.options import ImportOptions, assumptions
 from tracking.track import Track
-
-CONDITIONS_OF = "conditions_of"  # the setting of a card that gives each recording's condition, by its fingerprint
 
 
 @dataclass(eq=False)

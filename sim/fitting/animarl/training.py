@@ -16,6 +16,7 @@ from sim.animarl.locomotion import MIN_STARTS
 from sim.animarl.qnet import AgentNetworks
 from sim.animarl.trainer import Method, Trainer, TrainerConfig, distances
 from sim.fish.animarl import Animarl, AnimarlModel, GuidedAnimarl
+from sim.fish.card import CONDITIONS_OF
 from sim.fish.model import FishModel, scaled_to
 from sim.fitting import search
 from sim.fitting.animarl.tuning import tuned
@@ -94,7 +95,7 @@ class AnimarlTraining(FitProcedure):
         figures = data.figures() | result.figures | _dtw_figure(model, data, inputs) | gaps
         settings = result.settings
         if len(data.arena.conditions) > 1:
-            settings["conditions_of"] = {t.fingerprint(): t.condition for t in (*inputs.training, *inputs.held_out)}
+            settings[CONDITIONS_OF] = {t.fingerprint(): t.condition for t in (*inputs.training, *inputs.held_out)}
         return FitResult(model, settings, figures, notes)
 
     def _long_rollouts(
